@@ -63,7 +63,7 @@ def route(board: Board, netlist: Path, mhz: float, luts: int, seed: int) -> Rout
             f"Its log is {output}"
         )
 
-    placer = [file.read_bytes() for file in sorted(Path(__file__).with_name("place").glob("*.py"))]
+    placer = [file.read_bytes() for file in sorted(Path(__file__).with_name("ecp5").glob("place/*.py"))]
     tools = placer, yowasp.tool_version("nextpnr-ecp5")
     folder = cached("routes", key(netlist.parent.name, board.chip, pins, _OPTIONS, seed, tools), make)
     report = json.loads((folder / "report.json").read_bytes())
@@ -82,7 +82,7 @@ def route(board: Board, netlist: Path, mhz: float, luts: int, seed: int) -> Rout
 
 def _place(board: Board, packed: Path, placed: Path, mhz: float, seed: int) -> dict[str, str]:
     """Write `packed` with every cell bound to a site, which nextpnr then checks. Gives `Routed.sites`."""
-    from keelnet.boards.place.placer import place  # SciPy is slow to import.
+    from keelnet.boards.ecp5.place.placer import place  # SciPy is slow to import.
 
     design = json.loads(packed.read_bytes())
     top = design["modules"]["top"]

@@ -12,7 +12,7 @@ from amaranth.lib import wiring
 
 from keelnet import yowasp
 from keelnet.boards.catalog import Board
-from keelnet.boards.ecp5 import Ecp5
+from keelnet.boards.ecp5.blocks import Ecp5
 from keelnet.files import cached
 
 NETLIST = "netlist.json"

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from keelnet import KeelnetError
-from keelnet.cli import hardware, listening, training
+from keelnet.cli import exporting, hardware, listening, training
 from keelnet.cli.common import complain
 
 app = typer.Typer(
@@ -16,12 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(training.train)
-app.command("eval")(training.evaluate)
-for command in (hardware.compile, hardware.sim, hardware.build, hardware.flash):
-    app.command()(command)
-for other in (listening.run, listening.listen, hardware.verilog, hardware.boards, hardware.doctor):
-    app.command()(other)
+for group in (training, hardware, listening, exporting):
+    for name, command in group.COMMANDS.items():
+        app.command(name)(command)
 
 
 def main() -> None:

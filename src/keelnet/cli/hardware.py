@@ -99,18 +99,6 @@ def flash(
     show({"board": contents.board}, as_json, lambda _: print(f"The {contents.board} holds the design."))
 
 
-def verilog(
-    folder: Folder,
-    output: Annotated[Path | None, Option("--output", "-o", help="Default: DESIGN/verilog.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Write the core alone as Verilog, with AXI4-Stream ports and a test bench."""
-    from keelnet.export import write
-
-    files = write(keelnet.load(folder), output or folder / "verilog")
-    show({"files": list(map(str, files))}, as_json, lambda result: print(*result["files"], sep="\n"))
-
-
 def boards(as_json: Json = False) -> None:
     """List the boards and what they hold."""
     from keelnet.boards.catalog import BOARDS
@@ -134,3 +122,6 @@ def doctor(
     show({"findings": findings}, as_json, display.findings)
     if any(finding["needed"] and not finding["ok"] for finding in findings):
         raise Exit(1)
+
+
+COMMANDS = {command.__name__: command for command in (compile, sim, build, flash, boards, doctor)}

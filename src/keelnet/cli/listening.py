@@ -108,3 +108,6 @@ def listen(
                 show(made, as_json, lambda made: print(f"{made['time']:.2f}\t{line(made['label'])}"))
     if faults:
         raise typer.Exit(1)
+
+
+COMMANDS = {"run": run, "listen": listen}

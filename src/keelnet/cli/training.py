@@ -202,3 +202,6 @@ def _alarms(alarms: Result) -> str:
         f"False alarms: {alarms['false_alarms']:,} in {60 * alarms['hours']:,.1f} minutes of background, "
         f"or {alarms['an_hour']:,.1f} an hour{recall}."
     )
+
+
+COMMANDS = {"train": train, "eval": evaluate}

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 from numpy.typing import NDArray
 
-from keelnet.boards.place.netlist import CONSTANTS, FLIP_FLOP, LUT, Arc, Netlist
+from keelnet.boards.ecp5.place.netlist import CONSTANTS, FLIP_FLOP, LUT, Arc, Netlist
 
 Floats = NDArray[np.floating]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keelnet.boards.place.fabric import Fabric, position
-from keelnet.boards.place.netlist import CONSTANTS
+from keelnet.boards.ecp5.place.fabric import Fabric, position
+from keelnet.boards.ecp5.place.netlist import CONSTANTS
 
 _REGION = 12  # Tiles each way that share a source.
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keelnet.boards.place.fabric import Fabric
-from keelnet.boards.place.netlist import FLIP_FLOP, LUT, TILE, Netlist
+from keelnet.boards.ecp5.place.fabric import Fabric
+from keelnet.boards.ecp5.place.netlist import FLIP_FLOP, LUT, TILE, Netlist
 
 
 class Part(NamedTuple):

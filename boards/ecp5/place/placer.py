@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from keelnet.boards.place.constants import localise
-from keelnet.boards.place.fabric import Fabric, position
-from keelnet.boards.place.forces import Crowding, Nets
-from keelnet.boards.place.netlist import FLIP_FLOP, LUT, RAM_PORT, TILE, Netlist
-from keelnet.boards.place.tiles import Tiles
-from keelnet.boards.place.timing import Floats, Timing
+from keelnet.boards.ecp5.place.constants import localise
+from keelnet.boards.ecp5.place.fabric import Fabric, position
+from keelnet.boards.ecp5.place.forces import Crowding, Nets
+from keelnet.boards.ecp5.place.netlist import FLIP_FLOP, LUT, RAM_PORT, TILE, Netlist
+from keelnet.boards.ecp5.place.tiles import Tiles
+from keelnet.boards.ecp5.place.timing import Floats, Timing
 from keelnet.model.errors import KeelnetError
 
 _FILL = 0.62  # The share of a tile's LUTs and flip-flops to use. Denser, and the router runs out of wires.

@@ -1,0 +1,1 @@
+"""The core on a Liberty library: mapping, timing and energy."""
