@@ -9,7 +9,7 @@ from keelnet.compiler.program import Program
 from keelnet.hw.config import Hearing
 from keelnet.hw.layout import HEARING_STORES
 from keelnet.model.decision import UNKNOWN, Rule
-from keelnet.model.frontend import Frontend
+from keelnet.model.frontend import Frontend, HostFrontend
 from keelnet.model.graph import Graph
 from keelnet.model.scaling import scaling
 
@@ -36,16 +36,15 @@ def heard_by(
     hearing: Hearing | None, graph: Graph, program: Program, frontend: Frontend | None, rule: Rule
 ) -> Heard | None:
     """The words for a given chip's front end, or None if that cannot serve this network."""
-    if not hearing or not frontend or hearing.frontend != frontend.plain:
+    if not hearing or not frontend or not (heard := _heard(graph, program, frontend, rule)):
         return None
-    heard = _heard(graph, program, frontend, rule)
     room = [getattr(hearing, name) for name in HEARING_STORES]
-    return heard if heard and np.less_equal(heard.depths, room).all() else None
+    return heard if hearing.frontend == frontend.plain and np.less_equal(heard.depths, room).all() else None
 
 
 def _heard(graph: Graph, program: Program, frontend: Frontend, rule: Rule) -> Heard | None:
     constants, classes = scaling(graph), graph.sizes[-1]
-    if not constants or classes > UNKNOWN:
+    if isinstance(frontend, HostFrontend) or not constants or classes > UNKNOWN:
         return None
     groups = np.arange(constants.offset.size).reshape(constants.offset.shape)
     group = np.broadcast_to(groups, graph.input_shape).ravel()

@@ -8,13 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from keelnet.model import spectra, tables
+from keelnet.model import analyses, spectra, tables
+from keelnet.model.analyses import ANALYSES
 from keelnet.model.errors import KeelnetError
 
 FORMAT = 1
 FFT_SIZES = tuple(1 << n for n in range(5, 13))
 DECIMATIONS = (1, 2, 4, 8, 16)
 LONGEST = 1 << 18  # Samples in a frame, after decimation.
+_BLOCK = 8  # Frames that the host analyses at a time.
 CHOICES: dict[str, tuple[Any, ...]] = {
     "decimation": DECIMATIONS,
     "fft": (*FFT_SIZES, None),
@@ -178,32 +180,83 @@ class Frontend:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Frontend":
         settings = dict(stored)
-        if settings.pop("format", None) != FORMAT or not settings.keys() <= cls.__dataclass_fields__.keys():
+        kind = HostFrontend if settings.get("analysis") in list(ANALYSES) else Frontend
+        if settings.pop("format", None) != FORMAT or not settings.keys() <= kind.__dataclass_fields__.keys():
             raise KeelnetError(f"This keelnet does not know the front end {dict(stored)}; upgrade keelnet.")
-        return cls(**settings)
+        return kind(**settings)
 
     @classmethod
     def named(cls, name: str, sample_rate: int = 32000) -> "Frontend":
+        if name in ANALYSES:
+            return HostFrontend(sample_rate, analysis=name)
         if name not in FEATURES:
-            raise KeelnetError(f"There are no features {name!r}; choose from {', '.join(FEATURES)}.")
-        return cls(sample_rate, **FEATURES[name])
+            raise KeelnetError(f"There are no features {name!r}; choose from {', '.join(NAMES)}.")
+        return Frontend(sample_rate, **FEATURES[name])
 
 
-# What `--features` takes, each as its departures from the defaults.
+@dataclass(frozen=True)
+class HostFrontend(Frontend):
+    """Features that the chip cannot make. Of the other settings, only the rate and the length apply."""
+
+    length: int = analyses.LENGTH
+    analysis: str = "mfcc"
+
+    def _fault(self) -> str | None:
+        if self.analysis not in ANALYSES:
+            return f"has the analysis {self.analysis!r}; choose from {', '.join(ANALYSES)}"
+        if not analyses.SHORTEST <= self.length <= analyses.LENGTH:
+            return f"has a length of {self.length}; give {analyses.SHORTEST} to {analyses.LENGTH}"
+        for name in asdict(self).keys() - self.to_dict().keys():
+            if getattr(self, name) != getattr(Frontend, name):
+                return f"computes {self.analysis} on the host, so it takes no {name}"
+        return None
+
+    @property
+    def hop(self) -> int:
+        """Frames this long overlap, or a short recording would give too few."""
+        return self.length // 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ANALYSES[self.analysis].shape
+
+    @property
+    def mel(self) -> Frontend:
+        """The chip's front end with the same mel filters."""
+        return Frontend(self.sample_rate, fft=analyses.WINDOW, bands=analyses.MEL_BANDS)
+
+    def features(self, frames: ArrayLike) -> NDArray[np.float32]:
+        """[N, frame] samples, at any level and offset, to [N, *shape]."""
+        samples, compute = _framed(frames, self.frame), ANALYSES[self.analysis].compute
+        result = np.empty((len(samples), *self.shape), np.float32)
+        for at in range(0, len(samples), _BLOCK):
+            _check_finite(block := samples[at : at + _BLOCK])
+            result[at : at + _BLOCK, 0] = compute(normalise(block), self)
+        return result
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            **{key: getattr(self, key) for key in ("analysis", "sample_rate", "length")},
+        }
+
+
+# What `--features` takes for the chip, each as its departures from the defaults.
 FEATURES: dict[str, dict[str, Any]] = {
     "spectrum": {"two_sided": True, "fold": (1, 64, 64)},  # The accelerator paper's.
+    "spectrum-128": {"fft": 128, "two_sided": True, "fold": (1, 64, 64)},
+    "spectrum-4096": {"fft": 4096, "two_sided": True, "fold": (1, 64, 64)},
     "waveform": {"fft": None, "scale": "linear", "fold": (1, 64, 64)},
     "bands": {"fft": 4096, "bands": 256, "scale": "sqrt", "fold": (256,)},
     "lines": {"fft": 4096, "bands": 384, "scale": "sqrt", "fold": (384,)},
     "logmel": {"fft": 512, "step": 256, "window": "hann", "bands": 64, "floor": 0.01},
 }
+NAMES = (*FEATURES, *ANALYSES)
 
 
 def pcm(frames: ArrayLike, length: int) -> NDArray[np.integer]:
     """Frames as the chip takes them. Integers stay as they are; each row of floats is spread over 16 bits."""
-    frames = np.asarray(frames)
-    if frames.shape[1:] != (length,):
-        raise KeelnetError(f"The samples have shape {list(frames.shape)}; give [N, {length}].")
+    frames = _framed(frames, length)
     if frames.dtype.kind == "i":
         limit = 1 << tables.SAMPLE_BITS - 1
         if frames.size and not -limit <= frames.min() <= frames.max() < limit:
@@ -211,8 +264,7 @@ def pcm(frames: ArrayLike, length: int) -> NDArray[np.integer]:
         return frames
     # In double precision, because a hydrophone's offset can be far greater than its signal.
     low, high = (end(axis=1, keepdims=True).astype(np.float64) for end in (frames.min, frames.max))
-    if not np.isfinite([low, high]).all():
-        raise KeelnetError("The samples hold NaN or infinity; give finite values.")
+    _check_finite([low, high])
     spread = frames - (low + high) / 2
     spread *= 65534 / np.where(high > low, high - low, 1)
     return np.rint(spread, out=spread).astype(np.int16)
@@ -225,3 +277,15 @@ def normalise(frames: NDArray) -> NDArray[np.float32]:
     rms = np.sqrt(np.einsum("ij,ij->i", centred, centred) / frames.shape[1])[:, None]
     centred /= np.where(rms > 0, rms, 1)
     return centred.astype(np.float32)
+
+
+def _framed(frames: ArrayLike, length: int) -> NDArray:
+    frames = np.asarray(frames)
+    if frames.shape[1:] != (length,):
+        raise KeelnetError(f"The samples have shape {list(frames.shape)}; give [N, {length}].")
+    return frames
+
+
+def _check_finite(samples: ArrayLike) -> None:
+    if not np.isfinite(samples).all():
+        raise KeelnetError("The samples hold NaN or infinity; give finite values.")

@@ -40,7 +40,7 @@ class Statistics:
 
     @classmethod
     def measure(cls, sampler: Sampler, rng: np.random.Generator) -> "Statistics":
-        each = max(16, _FRAMES // (len(sampler.classes) * len(_CONDITIONS)))
+        each = max(16, sampler.afford(_FRAMES) // (len(sampler.classes) * len(_CONDITIONS)))
         groups = [
             sampler.features(np.full(each, target), mix, rng)
             for target in sampler.classes

@@ -11,7 +11,7 @@ from torch import nn
 
 from keelnet.model.errors import KeelnetError
 from keelnet.train import networks
-from keelnet.train.calibration import Statistics
+from keelnet.train.calibration import DRAWN, Statistics
 from keelnet.train.goal import Target, least_sparsity
 from keelnet.train.journal import Journal
 from keelnet.train.loop import Stage, Trainer
@@ -43,12 +43,13 @@ class Candidate:
     def __init__(self, recipe: Recipe, material: Material, pruner: str, seed: int, journal: Journal) -> None:
         self.recipe, self.frontend = recipe, material.frontends[recipe.features]
         self.arguments = {"classes": len(material.labels), "shape": self.frontend.shape}
+        self.deployable = recipe.network not in networks.FLOAT_ONLY
         self._pruner, self._seed = pruner, seed
         trial, final, self._validation = (
             Sampler(clips, material.labels, self.frontend, material.ambient.kept)
             for clips in (material.trial.kept, material.final, material.trial.held)
         )
-        self._trial, self._final = (Trainer(recipe, sampler, seed, journal) for sampler in (trial, final))
+        self._trial, self.final = (Trainer(recipe, sampler, seed, journal) for sampler in (trial, final))
         self._judged: dict[Mix, tuple[NDArray[np.float32], NDArray[np.int64]]] = {}
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -60,11 +61,11 @@ class Candidate:
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics.measure(self._final.sampler, np.random.default_rng([self._seed, 1]))
+        return Statistics.measure(self.final.sampler, np.random.default_rng([self._seed, 1]))
 
     @cached_property
     def calibration(self) -> NDArray[np.float32]:
-        return self.statistics.draw().reshape(-1, *self.frontend.shape)
+        return self.statistics.draw(DRAWN).reshape(-1, *self.frontend.shape)
 
     def trial_error(self, target: Target | None) -> float | None:
         """On the validation part, once pruned to the target's latency; None if it cannot meet that."""
@@ -94,16 +95,16 @@ class Candidate:
         return least_sparsity(model, torch.from_numpy(self.calibration[:1]), enough, self._pruner, least)
 
     def dense(self) -> nn.Module:
-        return self._final.fit(self._model, Stage(f"Training {self}", 1))
+        return self.final.fit(self._model, Stage(f"Training {self}", 1))
 
     def pruned(self, dense: nn.Module, sparsity: float, target: Target | None) -> nn.Module:
         """Fine-tuning shifts the cycles a little, so a latency that is then missed takes further rounds."""
         model, length = dense, self.recipe.tuning
         for _ in range(_RETRIES):
             title = f"Pruning to {sparsity:.0%}" if sparsity else "Fine-tuning"
-            model = self._final.fit(model, Stage(title, length, 1, sparsity, self._pruner))
-            if not self.recipe.plain:
-                model = self._final.fit(
+            model = self.final.fit(model, Stage(title, length, 1, sparsity, self._pruner))
+            if self.deployable and not self.recipe.plain:
+                model = self.final.fit(
                     model, Stage("Fine-tuning at 8 bits", _ROUNDING, 0.02), self.calibration
                 )
             if not target or not target.latency or target.takes(model, self.calibration, self.frontend):
@@ -125,7 +126,7 @@ class Candidate:
     def _judge(self, model: nn.Module, mix: Mix) -> Marks:
         if mix not in self._judged:
             rng = np.random.default_rng([self._seed, 2])
-            targets = self._validation.targets(JUDGED, rng)
+            targets = self._validation.targets(self._validation.afford(JUDGED), rng)
             self._judged[mix] = self._validation.features(targets, mix, rng), targets
         features, targets = self._judged[mix]
         logits = networks.predict(model, features)

@@ -20,6 +20,7 @@ from keelnet.model import golden
 from keelnet.model.decision import Rule
 from keelnet.model.errors import KeelnetError
 from keelnet.model.frontend import Frontend
+from keelnet.model.graph import Graph
 from keelnet.model.scaling import snapped
 from keelnet.train import networks
 from keelnet.train.calibration import DRAWN, Statistics
@@ -27,6 +28,7 @@ from keelnet.train.evaluate import Logits, Subject
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("reference.pt")
+REFUSED_ON = 4  # Calibration frames: more would only delay the refusal of a network that is too big.
 _MARK = "keelnet_checkpoint"  # Its value is the format.
 
 
@@ -63,8 +65,9 @@ class Checkpoint:
     unpruned: nn.Module | None = None  # The model before pruning, for comparison.
     trained_on: tuple[str, ...] = ()  # The digests of the recordings.
 
-    def calibration(self, count: int = DRAWN, seed: int = 0) -> NDArray[np.float32]:
+    def calibration(self, count: int | None = None, seed: int = 0) -> NDArray[np.float32]:
         """Features drawn from the statistics: [count, *frontend.shape]."""
+        count = count or (REFUSED_ON if self.network in networks.FLOAT_ONLY else DRAWN)
         return self.statistics.draw(count, seed).reshape(count, *self.frontend.shape)
 
     def predict(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -73,15 +76,13 @@ class Checkpoint:
 
     def subject(self) -> Subject:
         """The model before pruning, after it, and as the hardware computes it, to evaluate."""
-        graph = snapped(lower(self.model, self.calibration()).graph)
-
-        def exact(features: NDArray[np.float32]) -> NDArray[np.float32]:
-            return golden.dequantise_output(graph, golden.run(graph, golden.quantise_input(graph, features)))
-
-        before: dict[str, Logits] = (
+        deployable = self.network not in networks.FLOAT_ONLY
+        forms: dict[str, Logits] = (
             {"float": partial(networks.predict, self.unpruned)} if self.unpruned else {}
         )
-        forms = before | {"pruned": self.predict, "hardware": exact}
+        forms["pruned" if forms or deployable else "float"] = self.predict
+        if deployable:
+            forms["hardware"] = partial(_exact, snapped(lower(self.model, self.calibration()).graph))
         return Subject(forms, self.frontend, self.labels, self.rule, self.trained_on)
 
     def save(self, path: Path | str) -> None:
@@ -146,6 +147,10 @@ class Checkpoint:
         if outputs != len(checkpoint.labels):
             raise ValueError(f"{len(checkpoint.labels)} labels for {outputs} outputs")
         return checkpoint
+
+
+def _exact(graph: Graph, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    return golden.dequantise_output(graph, golden.run(graph, golden.quantise_input(graph, features)))
 
 
 def _tensors(model: nn.Module) -> dict[str, torch.Tensor]:

@@ -63,18 +63,13 @@ def qiandao(folder: Path, files: Sequence[Path], notes: list[str]) -> list[Entry
 
     The same clip lies in one ship's `_target` and another's `_other`, so only the names can be trusted.
     """
-    parts = {part for file in files for part in file.relative_to(folder).parts[:-1]}
-    targets = {
-        m[1].casefold() for m in map(_QIANDAO_FOLDER.fullmatch, parts) if m and m[2].lower() == "target"
-    }
-    clips = {file: match for file in files if (match := _QIANDAO_CLIP.match(file.name))}
-    quiet = [file for file in files if _QIANDAO_BACKGROUND.match(file.name)]
-    if not clips or not (targets or quiet):
+    targets = {ship for file in files for ship, side in qiandao_folders(folder, file) if side == "target"}
+    clips = {file: names for file in files if (names := qiandao_ships(file))}
+    entries = qiandao_background(files)
+    if not clips or not (targets or entries):
         return None
-    entries = [Entry(BACKGROUND, file, group=file.name[:8].casefold()) for file in quiet]
     spellings: dict[str, str] = {}
-    for file, match in clips.items():
-        names = (tidy(ship.rsplit("_", 2)[0]) for ship in match[2].split("&"))
+    for file, names in clips.items():
         ships = sorted({spellings.setdefault(name.casefold(), name) for name in names})
         if len(targets) == 1:
             ships = [ship for ship in ships if ship.casefold() in targets] or ["other"]
@@ -83,6 +78,23 @@ def qiandao(folder: Path, files: Sequence[Path], notes: list[str]) -> list[Entry
     if left := len(files) - len(entries):
         notes.append(f"Left out {left:,} QiandaoEar22 files whose names give no one kind of ship.")
     return entries
+
+
+def qiandao_ships(file: Path) -> list[str]:
+    """Those that a clip's name lists; none if it is no such name."""
+    match = _QIANDAO_CLIP.match(file.name)
+    return [tidy(ship.rsplit("_", 2)[0]) for ship in match[2].split("&")] if match else []
+
+
+def qiandao_background(files: Sequence[Path]) -> list[Entry]:
+    quiet = (file for file in files if _QIANDAO_BACKGROUND.match(file.name))
+    return [Entry(BACKGROUND, file, group=file.name[:8].casefold()) for file in quiet]
+
+
+def qiandao_folders(folder: Path, file: Path) -> list[tuple[str, str]]:
+    """The ship, and `target` or `other`, of each such folder that `file` is in. All in lower case."""
+    matches = map(_QIANDAO_FOLDER.fullmatch, file.relative_to(folder).parts[:-1])
+    return [(match[1].casefold(), match[2].lower()) for match in matches if match]
 
 
 def with_known_groups(entries: Sequence[Entry]) -> list[Entry]:

@@ -17,7 +17,7 @@ from keelnet.train.progress import track
 from keelnet.train.recipes import Recipe
 from keelnet.train.sampler import Sampler
 
-DRAW = 4096  # Frames that are drawn at a time. The state is saved after each draw.
+DRAW = 4096  # Frames of the usual length that are drawn at a time. The state is saved after each draw.
 _LONGEST_EPOCH = 8  # Draws, so that many hours of audio take minutes.
 _PRUNING = 0.6  # The share of a stage over which the sparsity rises.
 _ROUNDS = 16  # Of pruning, in that time.
@@ -77,10 +77,16 @@ class Trainer:
         return model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
 
     @property
+    def frames(self) -> int:
+        """Drawn over all of the recipe's epochs."""
+        return self.recipe.epochs * self._epoch * self.sampler.afford(DRAW)
+
+    @property
     def _epoch(self) -> int:
         """In draws."""
-        draws = math.ceil(self.sampler.frames / DRAW)
-        return draws if self.recipe.plain else min(draws, _LONGEST_EPOCH)
+        size = self.sampler.afford(DRAW)
+        draws = math.ceil(self.sampler.frames / size)
+        return draws if self.recipe.plain else min(draws, _LONGEST_EPOCH * DRAW // size)
 
     def _learn(
         self,
@@ -95,11 +101,11 @@ class Trainer:
         recipe, device = self.recipe, next(model.parameters()).device
         place = [draw % self._epoch] if recipe.plain else [draw, *stage.title.encode()]
         rng = np.random.default_rng([self.seed, *place])
-        targets = self.sampler.targets(DRAW, rng, balanced=not recipe.plain)
+        targets = self.sampler.targets(self.sampler.afford(DRAW), rng, balanced=not recipe.plain)
         features = self.sampler.features(targets, recipe.mix, rng, recipe.stretch)
         x, y = (torch.from_numpy(part).to(device) for part in (features, targets))
         torch.manual_seed(int(rng.integers(1 << 62)) + draw)
-        batches = torch.cat([torch.randperm(DRAW) for _ in range(recipe.reuse)]).split(recipe.batch)
+        batches = torch.cat([torch.randperm(len(y)) for _ in range(recipe.reuse)]).split(recipe.batch)
         steps = draws * len(batches)
         goals = _goals(first, stage.sparsity, steps)
         for step, batch in enumerate(batches, draw * len(batches)):

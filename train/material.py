@@ -35,6 +35,11 @@ class Material:
     problems: list[str]
     notes: list[str]
 
+    @property
+    def identity(self) -> object:
+        """Which samples, under which labels, are learnt from and tested on."""
+        return [[(c.label, c.audio.digest, c.start, c.end) for c in part] for part in (self.final, self.test)]
+
     def describe(self, frontend: Frontend) -> dict[str, Any]:
         parts = {"train": self.final, "validation": self.trial.held, "test": self.test}
         return {
@@ -47,22 +52,24 @@ class Material:
 
 
 def gather(
-    data: Path | str,
+    data: Path | str | Listing,
     features: Sequence[str],
     reading: Reading,
     test: Path | str | None,
     method: str,
     noise: Path | None,
     rate: int | None,
+    fold: int = 0,
 ) -> Material:
-    """`test` is other DATA, "none" to hold nothing out, or None to split `data`."""
+    """`test` is other DATA, "none" to hold nothing out, or None to split `data` as `fold` says."""
     if rate is not None and not _RATES[0] <= rate <= _RATES[1]:
         raise KeelnetError(f"Cannot train at {rate} Hz; give a rate from {_RATES[0]} to {_RATES[1]:,}.")
-    listed = listing.read(data, reading)
+    listed = data if isinstance(data, Listing) else listing.read(data, reading)
     labels = listed.labels
     if not 2 <= len(labels) <= _MOST_CLASSES:
+        name = "The data" if data is listed else data
         raise KeelnetError(
-            f"{data} has {len(labels):,} classes, such as {labels[0]!r}; give 2 to {_MOST_CLASSES}."
+            f"{name} has {len(labels):,} classes, such as {labels[0]!r}; give 2 to {_MOST_CLASSES}."
         )
     other = (
         Listing([])
@@ -72,7 +79,7 @@ def gather(
     check_labels(other.labels, labels)
     sea = listing.unlabelled(noise) if noise else None
     files = dataset.headers(listed.entries)
-    rate = rate or dataset.lowest_rate(files | dataset.headers(other.entries))
+    rate = rate or recipes.rate(features, dataset.lowest_rate(files | dataset.headers(other.entries)))
     lengths = sorted(length * rate // own for own, length in files.values())
     shortest = lengths[max(1, int(_ODD * len(lengths)))] if len(lengths) > 1 else Frontend.length
     frontends = {name: recipes.frontend(name, rate, shortest) for name in features}
@@ -81,7 +88,7 @@ def gather(
     loaded = dataset.load(listed, frontend, reading.channel)
     _check_enough(loaded.clips, labels, frontend, loaded.problems)
     if test is None:
-        outer = split(loaded.clips, frontend.frame, method=method)
+        outer = split(loaded.clips, frontend.frame, method=method, fold=fold)
         _check_enough(outer.kept, labels, frontend, loaded.problems)
     else:
         outer = Split(loaded.clips, _more(other, frontend, reading, loaded) if other.entries else [])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,12 +10,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from keelnet.model.errors import KeelnetError
+from keelnet.train import baselines
+from keelnet.train.ecapa import Ecapa
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"elu": nn.ELU, "relu": nn.ReLU, "tanh": nn.Tanh}
 _FIRST_WEIGHTS = 1 << 17  # At most in a perceptron's first layer, so that it fits the chip once pruned.
-_BATCH = 256
+_BATCH = 256  # Frames at most,
+_VALUES = 1 << 20  # and values of features.
 
 
 class Reference(nn.Module):
@@ -104,7 +109,23 @@ class Cnn(nn.Module):
 
 
 # Each takes `classes` and `shape`, that of one frame of features, as keywords.
-NETWORKS: dict[str, Callable[..., nn.Module]] = {"cnn": Cnn, "perceptron": Perceptron, "reference": Reference}
+NETWORKS: dict[str, Callable[..., nn.Module]] = {
+    "cnn": Cnn,
+    "perceptron": Perceptron,
+    "reference": Reference,
+    **{f"reference-{kernel}": partial(Reference, kernel=kernel) for kernel in (3, 7, 9)},
+    "two-layer": baselines.two_layer,
+    "squeezenet": baselines.squeezenet,
+    "qiandao-cnn": baselines.qiandao_cnn,
+    "crnn": baselines.Crnn,
+    "bilstm": baselines.BiLstm,
+    "ecapa-tdnn": Ecapa,
+    "resnet18": baselines.resnet18,
+    "densenet121": baselines.densenet121,
+}
+STOCK = ("resnet18", "densenet121")  # From MONAI.
+# These are trained and scored in float alone: the compiler refuses them, for an operator or for their size.
+FLOAT_ONLY = ("crnn", "bilstm", "ecapa-tdnn", *STOCK)
 
 
 def build(name: str, **arguments: Any) -> nn.Module:
@@ -114,5 +135,19 @@ def build(name: str, **arguments: Any) -> nn.Module:
 
 
 def predict(model: nn.Module, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    size = min(_BATCH, max(1, _VALUES // math.prod(features.shape[1:])))
     with torch.no_grad():
-        return torch.cat([model(batch) for batch in torch.from_numpy(features).split(_BATCH)]).numpy()
+        return torch.cat([model(batch) for batch in torch.from_numpy(features).split(size)]).numpy()
+
+
+def cost(model: nn.Module, shape: tuple[int, ...]) -> dict[str, int]:
+    """The parameters of a model in eval mode, and its multiply-accumulates for one frame."""
+    # oneDNN runs an LSTM as one operator, which the counter does not know.
+    with (
+        torch.no_grad(),
+        torch.backends.mkldnn.flags(allow_tf32=None),
+        FlopCounterMode(display=False) as counter,
+    ):
+        model(torch.zeros(1, *shape))
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    return {"parameters": parameters, "macs": counter.get_total_flops() // 2}

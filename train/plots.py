@@ -1,6 +1,7 @@
 """An evaluation as pictures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +33,27 @@ def write(result: Result, folder: Path) -> list[Path]:
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # Labels are users' text.
-        for name, (key, draw) in _PLOTS.items():
-            if not result.get(key):
-                (folder / name).unlink(missing_ok=True)
-                continue
-            figure = Figure(figsize=(8, 6), layout="constrained")
-            draw(figure.add_subplot(), result)
-            with atomic(folder / name) as scratch:
-                figure.savefig(scratch, format="png", dpi=120, metadata={"Software": "keelnet"})
-            paths.append(folder / name)
+    for name, (key, draw) in _PLOTS.items():
+        if not result.get(key):
+            (folder / name).unlink(missing_ok=True)
+            continue
+        with figure(folder / name, (8, 6)) as made:
+            draw(made.add_subplot(), result)
+        paths.append(folder / name)
     return paths
 
 
-def _confusion(axes: Axes, result: Result) -> None:
+@contextmanager
+def figure(path: Path, inches: tuple[float, float]) -> Iterator[Figure]:
+    """A figure to draw on, which is then saved as ours."""
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # Labels are users' text.
+        made = Figure(figsize=inches, layout="constrained")
+        yield made
+        with atomic(path) as scratch:
+            made.savefig(scratch, format="png", dpi=120, metadata={"Software": "keelnet"})
+
+
+def confusion(axes: Axes, result: Result) -> None:
     counts = np.array(result["confusion"])
     shares = 100 * counts / counts.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
@@ -83,7 +91,7 @@ def _against_alarms(axes: Axes, result: Result) -> None:
 
 
 _PLOTS: dict[str, tuple[str, Callable[[Axes, Result], None]]] = {
-    "confusion.png": ("confusion", _confusion),
+    "confusion.png": ("confusion", confusion),
     "snr.png": ("sweep", _against_snr),
     "false-alarms.png": ("alarms", _against_alarms),
 }

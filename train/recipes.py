@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from keelnet.model import analyses
+from keelnet.model.analyses import ANALYSES
 from keelnet.model.errors import KeelnetError
-from keelnet.model.frontend import Frontend
+from keelnet.model.frontend import Frontend, HostFrontend
 from keelnet.train.noise import Mix
 
 _SHORTER = (2048, 1024, 512)  # Samples: the frames for recordings that do not hold the usual one.
@@ -43,7 +45,21 @@ _REFERENCE = Recipe("reference", "spectrum", Mix((-6, 6), clean=0.2), 24, batch=
 _PAPER = replace(
     _REFERENCE, mix=Mix((-20, 10)), epochs=40, tuning=0.5, batch=64, rate=0.001, weight_decay=0, plain=True
 )
-RECIPES = {recipe.network: recipe for recipe in (_CNN, _PERCEPTRON, _REFERENCE)}
+# QiandaoEar22 adds no noise, and gives no other setting.
+_QIANDAO = Recipe("qiandao-cnn", "mfcc", Mix((0, 0), clean=1), 16, batch=16, rate=0.002)
+_DEEP = 0.001  # The learning rate of networks with many layers.
+RECIPES = {
+    recipe.network: recipe
+    for recipe in (
+        _CNN,
+        _PERCEPTRON,
+        _REFERENCE,
+        *(replace(_REFERENCE, network=n) for n in ("reference-3", "reference-7", "reference-9", "two-layer")),
+        replace(_REFERENCE, network="squeezenet", rate=_DEEP),
+        *(replace(_QIANDAO, network=name) for name in ("qiandao-cnn", "crnn", "bilstm")),
+        *(replace(_QIANDAO, network=name, rate=_DEEP) for name in ("ecapa-tdnn", "resnet18", "densenet121")),
+    )
+}
 PRESETS = {
     "default": Preset([_CNN, _PERCEPTRON]),
     "reference": Preset([_REFERENCE], "balanced", 0.5),
@@ -59,19 +75,30 @@ def choose(preset: str, features: str | None, network: str | None, epochs: int |
     if epochs is not None and epochs < 1:
         raise KeelnetError(f"Cannot train for {epochs} epochs; give 1 or more.")
     recipes = PRESETS[preset].recipes
+    if features in ANALYSES and (network == "cnn" or (not network and preset == "default")):
+        network = _QIANDAO.network  # A mean over 16,000 values would lose where each line lies.
     if network and preset == "default":
         recipes = [RECIPES[network]]
     elif network:
         recipes = [replace(recipes[0], network=network)]
     elif features and preset == "default":
-        recipes = [recipe for recipe in RECIPES.values() if recipe.features == features] or recipes
+        recipes = [r for r in (*recipes, _REFERENCE) if r.features == features] or recipes
     recipes = [replace(r, features=features or r.features, epochs=epochs or r.epochs) for r in recipes]
     return replace(PRESETS[preset], recipes=recipes)
 
 
+def rate(features: Sequence[str], lowest: int) -> int:
+    """To train at, where the user names none. `lowest` is that of the recordings."""
+    return min(lowest, analyses.RATE) if ANALYSES.keys() & features else lowest
+
+
 def frontend(features: str, rate: int, shortest: int) -> Frontend:
-    """The named front end; for bands of either kind, with a shorter frame if `shortest` samples hold none."""
+    """The named front end; for bands or the host, with a shorter frame if `shortest` samples hold none."""
     usual = Frontend.named(features, rate)
+    if isinstance(usual, HostFrontend) and shortest < usual.frame:
+        # Half a recording at most, so that each gives several frames.
+        while usual.length > max(shortest // 2, 2 * analyses.SHORTEST):
+            usual = replace(usual, length=usual.length // 2)
     if shortest >= usual.frame or not (usual.bands and usual.fft) or usual.frame != Frontend.length:
         return usual
     length = next((length for length in _SHORTER if length <= shortest), _SHORTER[-1])

@@ -7,11 +7,12 @@ import soxr
 from numpy.typing import NDArray
 
 from keelnet.host.audio import Samples
-from keelnet.model.frontend import Frontend, normalise
+from keelnet.model.frontend import Frontend, HostFrontend, normalise
 from keelnet.train.dataset import Clip
 from keelnet.train.noise import Mix, Recorded
 
 _BATCH = 32  # Frames that are made together, and so share a change of speed.
+_DEARER = 16  # Times that a frame of the host's front ends is as long as one of the chip's.
 
 
 class Sampler:
@@ -31,6 +32,10 @@ class Sampler:
             [(c.label, c.audio.digest, c.start, c.end) for c in (*clips, *ambient)],
             len(clips),
         )
+
+    def afford(self, count: int) -> int:
+        """The frames that hold about as much audio as `count` of the usual length."""
+        return max(1, count // _DEARER) if isinstance(self.frontend, HostFrontend) else count
 
     def targets(self, count: int, rng: np.random.Generator, balanced: bool = True) -> NDArray[np.int64]:
         if balanced:

@@ -1,6 +1,6 @@
 """Splits that keep recordings and groups apart. They take no seed: the same data has the same test part."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -42,19 +42,21 @@ def check_method(method: str) -> None:
         raise KeelnetError(f"There is no split {method!r}; choose from {', '.join(METHODS)}.")
 
 
-def split(clips: Sequence[Clip], frame: int, share: float = TEST, method: str = "groups") -> Split:
+def split(
+    clips: Sequence[Clip], frame: int, share: float = TEST, method: str = "groups", fold: int = 0
+) -> Split:
     """Hold out `share` of each class: of its groups, or else of its recordings, or else of its time.
 
     The last are held, in the order of their files, since neighbouring names are often of one recording.
-    A class that is too short to split is kept whole.
+    A class that is too short to split is kept whole. Each further `fold` holds those before the last's.
     """
     check_method(method)
     if method == "random":
-        return _at_random(clips, frame, share)
+        return _at_random(clips, frame, share, fold)
     parts = Split(list(clips), [])
     labels = sorted({clip.label for clip in clips})
-    left = _hold_whole(parts, labels, share, groups(clips).__getitem__)
-    alone = _hold_whole(parts, left, share, lambda clip: clip.audio.digest)
+    left = _hold_whole(parts, labels, share, groups(clips).__getitem__, fold)
+    alone = _hold_whole(parts, left, share, lambda clip: clip.audio.digest, fold)
     parts.by_recording = [label for label in left if label not in alone]
     parts.in_time = [label for label in alone if _hold_end(parts, label, share, frame)]
     parts.kept = apart(parts.kept, parts.held, frame, frame)
@@ -95,7 +97,9 @@ def apart(clips: Sequence[Clip], held: Sequence[Clip], gap: int, frame: int) -> 
     ]
 
 
-def _hold_whole(parts: Split, labels: Sequence[str], share: float, unit: Callable[[Clip], str]) -> list[str]:
+def _hold_whole(
+    parts: Split, labels: Sequence[str], share: float, unit: Callable[[Clip], str], fold: int
+) -> list[str]:
     """Move whole units, but never the last that a class trains on. Gives the labels that got none."""
     units: dict[str, dict[str, None]] = defaultdict(dict)
     for clip in parts.kept:
@@ -106,8 +110,10 @@ def _hold_whole(parts: Split, labels: Sequence[str], share: float, unit: Callabl
         return any(other != name and other not in held for other in own)
 
     for label in sorted(labels, key=lambda label: len(units[label])):
-        wanted = max(1, round(share * len(units[label]))) - len(held & units[label].keys())
-        for name in reversed(units[label]):
+        names, wanted = deque(reversed(units[label])), max(1, round(share * len(units[label])))
+        names.rotate(-fold * wanted)
+        wanted -= len(held & units[label].keys())
+        for name in names:
             if wanted <= 0:
                 break
             if name not in held and all(spares(own, name) for own in units.values() if name in own):
@@ -136,14 +142,14 @@ def _hold_end(parts: Split, label: str, share: float, frame: int) -> bool:
     return True
 
 
-def _at_random(clips: Sequence[Clip], frame: int, share: float) -> Split:
+def _at_random(clips: Sequence[Clip], frame: int, share: float, fold: int) -> Split:
     """The papers' split: frames, or runs of them where there are very many, dealt at random in each class."""
     size = frame * (sum(map(len, clips)) // (frame * _PIECES) + 1)
     pieces: dict[str, list[Clip]] = defaultdict(list)
     for clip in clips:
         starts = range(clip.start, clip.end - frame + 1, size)
         pieces[clip.label] += [replace(clip, start=at, end=min(at + size, clip.end)) for at in starts]
-    parts, rng = Split([], [], random=True), np.random.default_rng(0)
+    parts, rng = Split([], [], random=True), np.random.default_rng(fold)
     for own in pieces.values():
         for piece, rank in zip(own, rng.permutation(len(own)), strict=True):
             (parts.held if rank < round(share * len(own)) else parts.kept).append(piece)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keelnet.model.errors import KeelnetError
-from keelnet.train import alarms, candidate, material, noise, pruning, recipes
+from keelnet.train import alarms, candidate, material, networks, noise, pruning, recipes
 from keelnet.train.candidate import Candidate
 from keelnet.train.checkpoint import Checkpoint, check_destination
 from keelnet.train.evaluate import Subject, score
@@ -16,6 +16,7 @@ from keelnet.train.goal import Target
 from keelnet.train.journal import Journal
 from keelnet.train.listing import AS_IT_IS, Reading
 from keelnet.train.material import Material
+from keelnet.train.recipes import Preset
 from keelnet.train.split import check_method
 
 _NOISY = 0.0  # dB: the SNR at which the accelerator paper gives its accuracy.
@@ -62,29 +63,42 @@ def train(
     """
     preset = recipes.choose(options.preset, options.features, options.network, options.epochs)
     check_destination(Path(output))
+    if options.network in networks.FLOAT_ONLY and options.target and options.target.latency:
+        raise KeelnetError(f"The {options.network} network does not compile, so it has no latency; drop it.")
     features = [recipe.features for recipe in preset.recipes]
     audio = material.gather(
         data, features, options.reading, options.test, options.split, options.noise, options.rate
     )
-    pages, pruner, target = journal or Journal(), options.pruner or preset.pruner, options.target
+    pages = journal or Journal()
+    summary = train_on(audio, preset, output, options, pages)
+    if not journal:
+        pages.close()
+    return summary
+
+
+def train_on(
+    audio: Material, preset: Preset, output: Path | str, options: Options, journal: Journal
+) -> dict[str, Any]:
+    """As `train`, once the audio has been gathered and the recipes chosen."""
+    pruner, target = options.pruner or preset.pruner, options.target
     if target and target.latency and pruner == "cycles":
         pruner = "work"
-    candidates = [Candidate(recipe, audio, pruner, options.seed, pages) for recipe in preset.recipes]
+    candidates = [Candidate(recipe, audio, pruner, options.seed, journal) for recipe in preset.recipes]
     winner, trials = _select(candidates, audio, target)
 
     sparsity = preset.sparsity if options.sparsity is None else options.sparsity
-    if target and target.latency:
+    if (target and target.latency) or (sparsity is None and not winner.deployable):
         sparsity = 0.0
     ladder = winner.ladder() if sparsity is None and audio.trial.held else {}
     if sparsity is None:
         sparsity = candidate.furthest(ladder) if ladder else candidate.RUNGS[0]
     dense = winner.dense()
-    if target and options.sparsity is None:
+    if target and options.sparsity is None and winner.deployable:
         needed = winner.needed(dense, target, sparsity)
         if needed is None and target.latency:
             raise candidate.too_slow(target)
         sparsity = needed or sparsity
-    model = winner.pruned(dense, sparsity, target)
+    model = winner.pruned(dense, sparsity, target) if sparsity or winner.deployable else dense
 
     heard = tuple(sorted({clip.audio.digest for clip in audio.final}))
     network, frontend = winner.recipe.network, winner.frontend
@@ -95,15 +109,13 @@ def train(
         audio.labels,
         frontend,
         winner.statistics,
-        unpruned=dense,
+        unpruned=None if model is dense else dense,
         trained_on=heard,
     )
     subject = checkpoint.subject()
     if audio.quiet:
         subject = _with_thresholds(subject, audio, options.false_alarms)
     replace(checkpoint, rule=subject.rule).save(output)
-    if not journal:
-        pages.close()
     return {
         "checkpoint": str(output),
         "network": network,
@@ -145,7 +157,7 @@ def _select(
 
 
 def _with_thresholds(subject: Subject, audio: Material, budget: float) -> Subject:
-    quiet = subject.hear(audio.quiet)["hardware"]
+    *_, quiet = subject.hear(audio.quiet).values()
     hours = alarms.hours(quiet, subject.frontend)
     if budget * hours < 1:
         audio.caveats.append(

@@ -10,9 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import soundfile
+import torch
 from PIL import Image
 
+import keelnet
 from keelnet.host import link
+from keelnet.model.analyses import ANALYSES
+from keelnet.train import networks, synthetic
 from tests import designs
 
 
@@ -155,3 +159,22 @@ def test_the_picture_shows_the_line_rising_over_a_bar_for_each_label(run, wav, t
     assert sum((pixels == colour).all(2).sum() > 1000 for colour in colours) == len(labels) > 1
     rows, columns = np.nonzero((pixels[..., 0] > 245) & (pixels[..., 2] < 200) & (pixels[..., 1] > 150))
     assert np.corrcoef(rows, columns)[0, 1] < -0.9
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_cnn_on_the_hosts_features_is_stored_and_classifies_audio(name, command, tmp_path):
+    frontend, samples = (
+        keelnet.Frontend.named(name, 22050),
+        synthetic.sound(synthetic.Ship(3, 4, 200, 900), 6, 22050),
+    )
+    soundfile.write(tmp_path / "ship.wav", samples, 22050, "FLOAT")
+    features = frontend.features(frontend.frames(samples))
+    torch.manual_seed(0)
+    model = networks.build("qiandao-cnn", classes=3, shape=frontend.shape).eval()
+    design = keelnet.compile(model, features, lanes=16, frontend=frontend)
+    design.save(tmp_path / "design")
+    assert keelnet.load(tmp_path / "design").frontend == frontend and not design.config.hearing
+    options = ["--port", "model", "--average", 1, "--json", "--raven", tmp_path]
+    made = decisions(command("run", tmp_path / "design", tmp_path / "ship.wav", *options))
+    assert [(own["start"], own["end"]) for own in made] == [(n, n + 3) for n in range(4)]
+    np.testing.assert_allclose([own["logits"] for own in made], design.predict(features), atol=1e-5)

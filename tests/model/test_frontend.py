@@ -6,7 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from keelnet.model import spectra, tables
 from keelnet.model.errors import KeelnetError
-from keelnet.model.frontend import FEATURES, FFT_SIZES, Frontend
+from keelnet.model.frontend import FFT_SIZES, NAMES, Frontend, HostFrontend
 
 SPECTRUM = Frontend.named("spectrum")
 FRAMES = np.random.default_rng(0).normal(size=(3, 4096)).astype(np.float32)
@@ -100,7 +100,7 @@ def test_silence_gives_the_floor(offset):
     np.testing.assert_allclose(SPECTRUM.features(np.full((1, 4096), offset)), np.log(0.1), atol=1e-3)
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", NAMES)
 def test_settings_survive_json(name):
     frontend = Frontend.named(name, 52734)
     again = Frontend.from_dict(json.loads(json.dumps(frontend.to_dict())))
@@ -121,6 +121,11 @@ def test_settings_survive_json(name):
         (lambda: Frontend.named("mel"), "choose from spectrum"),
         (lambda: Frontend.from_dict({"format": 2}), "upgrade"),
         (lambda: Frontend.from_dict({"format": 1, "taper": "hann"}), "upgrade"),
+        (lambda: Frontend.from_dict({"format": 1, "analysis": "wavelets"}), "upgrade"),
+        (lambda: HostFrontend(analysis="wavelets"), "choose from qiandao-spectrum"),
+        (lambda: HostFrontend(length=100), "give 4096 to 66150"),
+        (lambda: HostFrontend(bands=8), "takes no bands"),
+        (lambda: HostFrontend(length=4096).features(FRAMES * np.nan), "NaN or infinity"),
         (lambda: SPECTRUM.features(FRAMES[:, :100]), r"give \[N, 4096\]"),
         (lambda: SPECTRUM.features(FRAMES * np.inf), "NaN or infinity"),
         (lambda: SPECTRUM.features(np.full((1, 4096), 1 << 23)), "more than 24 bits"),

@@ -10,7 +10,17 @@ import keelnet
 from keelnet.cli import app
 from keelnet.cli.training import target
 from keelnet.model.errors import KeelnetError
-from keelnet.train import calibration, candidate, dataset, listing, loop, pruning, synthetic
+from keelnet.train import (
+    calibration,
+    candidate,
+    dataset,
+    listing,
+    loop,
+    material,
+    pruning,
+    recipes,
+    synthetic,
+)
 from keelnet.train.checkpoint import Checkpoint
 from keelnet.train.listing import Reading
 from keelnet.train.training import Options, train
@@ -172,6 +182,36 @@ def test_short_recordings_get_a_shorter_frame(tmp_path, network):
     ]
 
 
+def test_the_hosts_features_take_their_own_rate_and_a_frame_that_the_recordings_hold(data):
+    [frontend] = material.gather(data, ["lofar"], Reading(), None, "groups", None, None).frontends.values()
+    assert (frontend.sample_rate, frontend.frame) == (22050, 16537)
+    assert [recipes.frontend("lofar", 22050, length).frame for length in (66150, 100)] == [66150, 4134]
+
+
+def test_a_network_that_cannot_compile_is_trained_and_scored_in_float(data, tmp_path):
+    path = tmp_path / "model.pt"
+    said = command("train", data, "-o", path, "--network", "bilstm", "--features", "logmel", "--epochs", 1)
+    assert "0% pruned" in said and "does not compile for the ulx3s" in said and "uses lstm" in said
+    result = json.loads(command("eval", path, data, "--part", "test", "--json"))
+    assert list(result["forms"]) == ["float"] and result["accuracy"] > 0.9
+    assert "Float, by frame" in command("eval", path, data, "--part", "test")
+
+
+@pytest.mark.parametrize(
+    ("features", "network", "wanted"),
+    [
+        ("psd", None, ("psd", "qiandao-cnn")),
+        ("mfcc", "cnn", ("mfcc", "qiandao-cnn")),
+        ("logmel", "cnn", ("logmel", "cnn")),
+        ("spectrum", None, ("spectrum", "reference")),
+        (None, "resnet18", ("mfcc", "resnet18")),
+    ],
+)
+def test_either_option_picks_the_other(features, network, wanted):
+    [recipe] = recipes.choose("default", features, network, None).recipes
+    assert (recipe.features, recipe.network) == wanted
+
+
 def test_a_later_candidate_must_be_clearly_better_and_pruning_goes_as_far_as_accuracy_holds():
     assert [candidate.best(errors) for errors in ([0.5, 0.45], [0.05, 0.01], [0, 0], [None, 0.9])] == [
         0,
@@ -215,6 +255,8 @@ def test_a_file_that_is_not_ours_is_never_overwritten(data, tmp_path, no_trainin
         ({"rate": 0}, "give a rate"),
         ({"false_alarms": -1}, "0 or more"),
         ({"sparsity": 0.5, "target": target(latency=9)}, "two goals"),
+        ({"network": "crnn", "target": target(latency=9)}, "has no latency"),
+        ({"features": "mel"}, "choose from spectrum.*gfcc"),
         ({"test": "no such folder"}, "No such file"),
     ],
 )

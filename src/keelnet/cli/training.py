@@ -8,6 +8,7 @@ from typer import Argument, Option
 import keelnet
 from keelnet.cli.common import Channel, Json, fail_on, show, with_frontend
 from keelnet.cli.display import Result, table
+from keelnet.cli.experiment import experiment
 from keelnet.text import line
 
 if TYPE_CHECKING:
@@ -36,8 +37,12 @@ def train(
     data: Data,
     output: Annotated[Path, Option("--output", "-o", help="The checkpoint to write.")],
     preset: Annotated[str, Option(help="default, reference or paper.")] = "default",
-    features: Annotated[str | None, Option(help="The front end. Default: the network's own.")] = None,
-    network: Annotated[str | None, Option(help="cnn, perceptron or reference. Default: by trial.")] = None,
+    features: Annotated[
+        str | None, Option(help="lines, logmel, spectrum, mfcc and others. Default: the network's own.")
+    ] = None,
+    network: Annotated[
+        str | None, Option(help="cnn, perceptron, reference, crnn and others. Default: by trial.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="Before pruning; the other stages follow from it.")] = None,
     sparsity: Annotated[
         float | None, Option(help="The share of weights to prune. Default: as far as accuracy holds.")
@@ -166,9 +171,10 @@ def _show_evaluation(result: Result) -> None:
         ]
         table([f"By {unit[:-1]}", *forms], rows)
     keys = ("precision", "recall", "false_positive_rate")
-    classes = zip(result["labels"], forms["hardware"]["frames"]["classes"], strict=True)
+    *_, last = forms
+    classes = zip(result["labels"], forms[last]["frames"]["classes"], strict=True)
     rows = [[line(label), *(_rate(rates[key]) for key in keys)] for label, rates in classes]
-    table(["Hardware, by frame", *(_RATES[key] for key in keys)], rows)
+    table([f"{last.capitalize()}, by frame", *(_RATES[key] for key in keys)], rows)
     print(_accuracy(result))
     if result["alarms"]:
         print(_alarms(result["alarms"]))
@@ -188,7 +194,8 @@ def _accuracy(result: Result) -> str:
     noise = (
         "as recorded" if result["snr"] is None else f"under {result['noise']} noise at {result['snr']:g} dB"
     )
-    interval = result["forms"]["hardware"]["frames"]["accuracy"]
+    *_, last = result["forms"].values()
+    interval = last["frames"]["accuracy"]
     return (
         f"Accuracy {noise}: {result['accuracy']:.1%} ({interval['low']:.0%} to {interval['high']:.0%}) of "
         f"{result['frames']:,} frames, "
@@ -204,4 +211,4 @@ def _alarms(alarms: Result) -> str:
     )
 
 
-COMMANDS = {"train": train, "eval": evaluate}
+COMMANDS = {"train": train, "eval": evaluate, "experiment": experiment}
