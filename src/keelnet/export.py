@@ -1,6 +1,7 @@
 """`keelnet verilog`: the core alone, with its image and a test bench that checks itself."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,11 @@ def write(design: Design, folder: Path) -> list[Path]:
     return [folder / name for name in FILES]
 
 
+def _without_brackets(text: str) -> str:
+    """Yosys's ABC9 step takes a wire named `x[7]` for bit 7 of `x`, and then fails or joins the two."""
+    return re.sub(r"\\\S+", lambda name: name[0].replace("[", "<").replace("]", ">"), text)
+
+
 def _texts(design: Design) -> list[str]:
     graph, program, component = design.graph, design.program, design.core()
     values, config, image = golden.probe_frames(graph), component.config, component.image
@@ -44,7 +50,7 @@ def _texts(design: Design) -> list[str]:
         *(f"{n} {float(gain[n])!r} {float(offset[n])!r}" for n in program.frame_order),
     ]
     return [
-        _STRETCH + verilog(component, "keelnet_core", Portable()),
+        _STRETCH + _without_brackets(verilog(component, "keelnet_core", Portable())),
         render("testbench.v", **sizes, config=config, image=len(image), cycles=program.cycles),
         image.hex("\n"),
         "\n".join(word[::-1].tobytes().hex() for word in words),
