@@ -1,0 +1,78 @@
+"""`keelnet asic`: maps the core to a library, holds it to the golden model, and prices its toggles."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from keelnet.boards.asic import library as libraries
+from keelnet.boards.asic import timing
+from keelnet.boards.asic.mapping import mapped
+from keelnet.boards.asic.netlist import Netlist
+from keelnet.boards.asic.report import fmax_mhz, report
+from keelnet.design import Design
+from keelnet.files import cached
+from keelnet.hw.chip import ChipCore
+from keelnet.model import golden
+from keelnet.model.errors import KeelnetError
+from keelnet.sim import chip, gates
+from keelnet.sim.rtl import rtl_key
+from keelnet.stimulus import Stimulus
+
+
+def measure(
+    design: Design, liberty: Path, stimulus: Stimulus, clock_mhz: float = 10, dont_use: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The report of docs/asic.md."""
+    if not 1e-3 <= clock_mhz < math.inf:
+        raise KeelnetError(f"The clock is {clock_mhz} MHz; give 0.001 or more.")
+    library = libraries.load(liberty, dont_use)
+    timing.program()  # Before the slow part.
+    netlist = mapped(ChipCore(replace(design.config, hearing=None)), library)
+    timed = timing.timing(netlist, library)
+    if clock_mhz > fmax_mhz(timed):
+        most = math.floor(fmax_mhz(timed) * 10) / 10
+        raise KeelnetError(
+            f"On this library the core misses timing at {clock_mhz:g} MHz; give {most} or less."
+        )
+    run, count = verified(design, netlist, stimulus.values), len(stimulus.values)
+    figures = report(netlist, library, timed, run.active, run.idle, count, clock_mhz)
+
+    # The share of the time for which the core is awake, if it takes frames as fast as audio makes them.
+    frontend, real_time = design.frontend, None
+    awake = frontend and frontend.sample_rate / frontend.hop * figures["active_cycles"] / clock_mhz / 1e6
+    if awake and awake <= 1:
+        real_time = awake * figures["power_mw"] + (1 - awake) * figures["idle_power_mw"]
+    ran = {"lanes": design.config.lanes, "cycles": design.program.cycles, "frames": count}
+    return ran | {"stimulus": stimulus.source} | figures | {"real_time_power_mw": real_time}
+
+
+def verified(design: Design, netlist: Netlist, values: NDArray[np.int8], seed: int = 0) -> chip.ChipRun:
+    """A run of `netlist` from a random state, whose results and timing are those of the golden model."""
+    program, wanted = design.program, golden.run(design.graph, values)
+    image, frames = design.image_for(replace(design.config, hearing=None), program)[0], program.frames(values)
+    rams = [macro.pins for macro in netlist.macros]
+    circuit = gates.Circuit(list(netlist.equations()), rams, netlist.inputs, netlist.outputs)
+
+    def make(folder: Path) -> None:
+        made = chip.run_chip(circuit, image, frames, wanted.shape[1], program.cycles, seed)
+        np.savez_compressed(folder / "run.npz", *made)
+
+    simulator = (Path(chip.__file__), Path(gates.__file__), gates.LOOP)
+    key = rtl_key(circuit, image, frames.tobytes(), seed, *simulator)
+    with np.load(cached("asic", key, make) / "run.npz") as stored:
+        run = chip.ChipRun(*stored.values())
+    checks = {
+        "logits": (run.logits, wanted),
+        "decision": (run.decisions, wanted.argmax(1)),
+        "cycles": (run.latencies, np.full(len(values), program.cycles)),
+    }
+    for name, pair in checks.items():
+        for frame, (got, right) in enumerate(zip(*pair, strict=True)):
+            if not np.array_equal(got, right):
+                raise KeelnetError(f"The netlist is wrong: frame {frame + 1} has {name} {got}, not {right}.")
+    return run
