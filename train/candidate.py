@@ -98,7 +98,7 @@ class Candidate:
         return self.final.fit(self._model, Stage(f"Training {self}", 1))
 
     def pruned(self, dense: nn.Module, sparsity: float, target: Target | None) -> nn.Module:
-        """Fine-tuning shifts the cycles a little, so a latency that is then missed takes further rounds."""
+        """Fine-tuning shifts the cost a little, so a `target` that is then missed takes further rounds."""
         model, length = dense, self.recipe.tuning
         for _ in range(_RETRIES):
             title = f"Pruning to {sparsity:.0%}" if sparsity else "Fine-tuning"
@@ -107,10 +107,12 @@ class Candidate:
                 model = self.final.fit(
                     model, Stage("Fine-tuning at 8 bits", _ROUNDING, 0.02), self.calibration
                 )
-            if not target or not target.latency or target.takes(model, self.calibration, self.frontend):
+            if not target or target.takes(model, self.calibration, self.frontend):
                 return model
             sparsity, length = sparsity + 0.05 * (1 - sparsity), _RUNG
-        raise too_slow(target)
+        if target and target.latency:
+            raise too_slow(target)
+        return model
 
     def _after_trial(self) -> nn.Module:
         """The final training goes on from here."""

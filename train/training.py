@@ -92,13 +92,14 @@ def train_on(
     ladder = winner.ladder() if sparsity is None and audio.trial.held else {}
     if sparsity is None:
         sparsity = candidate.furthest(ladder) if ladder else candidate.RUNGS[0]
-    dense = winner.dense()
+    dense, goal = winner.dense(), None  # The goal is the target, where that decides the sparsity.
     if target and options.sparsity is None and winner.deployable:
         needed = winner.needed(dense, target, sparsity)
         if needed is None and target.latency:
             raise candidate.too_slow(target)
+        goal = target if target.latency or (needed or 0) > sparsity else None
         sparsity = needed or sparsity
-    model = winner.pruned(dense, sparsity, target) if sparsity or winner.deployable else dense
+    model = winner.pruned(dense, sparsity, goal) if sparsity or winner.deployable else dense
 
     heard = tuple(sorted({clip.audio.digest for clip in audio.final}))
     network, frontend = winner.recipe.network, winner.frontend

@@ -22,6 +22,7 @@ from keelnet.train import (
     synthetic,
 )
 from keelnet.train.checkpoint import Checkpoint
+from keelnet.train.goal import Target
 from keelnet.train.listing import Reading
 from keelnet.train.training import Options, train
 
@@ -143,6 +144,24 @@ def test_a_latency_is_met_or_refused(data, tmp_path):
     )
     with pytest.raises(KeelnetError, match="allow a longer latency"):
         train(data, tmp_path / "model.pt", replace(options, target=target(latency=0.01)))
+
+
+def test_a_model_that_outgrows_the_board_in_fine_tuning_is_pruned_further(data, tmp_path):
+    fitted = []
+
+    def cycles(model, *_):
+        """A board that takes 60% sparsity during the search, and only 63% once the weights have moved."""
+        tuned = bool(fitted) and not torch.equal(model.fc3.bias, fitted[0])
+        if pruning.sparsity(model) < (0.63 if tuned else 0.6):
+            raise KeelnetError("It does not fit.")
+        fitted.append(model.fc3.bias)
+        return 1
+
+    options = Options(
+        "reference", "lines", "perceptron", 1, pruner="global", target=Target("small", 1, cycles)
+    )
+    summary = train(data, tmp_path / "model.pt", options)
+    assert summary["board"] and 0.63 <= summary["sparsity"] < 0.66
 
 
 def test_background_gives_a_class_and_thresholds_from_audio_that_was_not_learnt(data, tmp_path, record):
