@@ -24,6 +24,7 @@ def table(path: Path, table: Table, rows: Sequence[Row]) -> None:
             draw(axes, table, rows, split)
             axes.set_title(_TITLES[split])
             axes.grid(alpha=0.3)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
 
 
 def confusion(path: Path, paper: Paper, runs: Sequence[Row]) -> None:
@@ -59,7 +60,6 @@ def _curves(axes: Axes, table: Table, rows: Sequence[Row], split: str) -> None:
         [curve] = axes.plot(snrs, means, ".-", label=name)
         axes.fill_between(snrs, means - deviations, means + deviations, color=curve.get_color(), alpha=0.2)
     axes.set(xlabel="SNR, dB", ylabel="Accuracy, %", ylim=(0, 101))
-    axes.legend()
 
 
 def _bars(axes: Axes, table: Table, rows: Sequence[Row], split: str) -> None:
@@ -69,7 +69,6 @@ def _bars(axes: Axes, table: Table, rows: Sequence[Row], split: str) -> None:
         axes.barh(places + shift, means, 0.4, xerr=deviations, label=label)
     axes.set_yticks(places, [line(", ".join(row[column] for column in table.by)) for row in rows])
     axes.set(xlabel="%", xlim=(0, 101), ylim=(len(rows) - 0.5, -0.5))
-    axes.legend(loc="lower left")
 
 
 def _figures(rows: Sequence[Row], column: str) -> np.ndarray:
