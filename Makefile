@@ -2,14 +2,15 @@
 BOARD ?= ulx3s
 PYTHON ?= python3
 PORT ?= sim
-DESIGN ?= build/$(BOARD)
+DESIGN ?= build/$(notdir $(BOARD:.toml=))
 # Handed to the shell as variables, so that any character in a path stays part of it.
-export BOARD CHECKPOINT LANES AUDIO PORT DESIGN
+export BOARD CHECKPOINT LANES CLOCK AUDIO PORT DESIGN
 
 BIN := .venv/bin
 READY := .venv/.ready
 KEELNET := $(BIN)/keelnet
-COMPILE = $(KEELNET) compile $${CHECKPOINT:+"$$CHECKPOINT"} --board "$$BOARD" $${LANES:+--lanes "$$LANES"}
+COMPILE = $(KEELNET) compile $${CHECKPOINT:+"$$CHECKPOINT"} --board "$$BOARD" $${LANES:+--lanes "$$LANES"} \
+	$${CLOCK:+--clock "$$CLOCK"}
 
 .PHONY: bitstream design flash stream demo test sim lint wheel bench
 .NOTPARALLEL:

@@ -6,7 +6,6 @@ import keelnet
 from bench import suite
 from bench.measure import table
 from keelnet.boards.build import synthesise
-from keelnet.boards.catalog import get_board
 
 BUILDS = [
     ("lenet5", "ulx3s-45f", 16, None),
@@ -22,7 +21,7 @@ def run() -> Iterator[str]:
     for name, board, lanes, frontend in BUILDS:
         design = keelnet.compile(*suite.make(name, 0.5), board, lanes, frontend=frontend)
         real, guess = (
-            synthesise(get_board(board), design.config, design.image).resources,
+            synthesise(design.contents.board, design.config, design.image).resources,
             design.report["estimate"],
         )
         what = f"{name}{' with a front end' if design.config.hearing else ''}, {lanes} lanes, {board}"

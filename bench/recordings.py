@@ -9,10 +9,10 @@ import soundfile
 
 from bench.measure import OUTPUT, command, table
 from keelnet.compiling import compile_file
-from keelnet.model.decision import decide
 from keelnet.sim.board import BoardPins
 from keelnet.train.checkpoint import Checkpoint
 from keelnet.train.evaluate import noisy_test_frames
+from tests.designs import decisions
 
 I2S_FRAMES = 24  # Each takes 3 million cycles.
 
@@ -44,13 +44,11 @@ def run() -> Iterator[str]:
     samples = np.rint(soundfile.read(recording, I2S_FRAMES * shipped.frontend.hop)[0] * (2**23 - 1)).astype(
         np.int32
     )
-    wide, each = design.hear(shipped.frontend.frames(samples)), design.rule.average
-    least = design.rule.least(wide.shape[1], design.graph.output_scale)
-    wanted = [decide(wide[at : at + each], least) for at in range(0, len(wide) - each + 1, each)]
+    wanted = decisions(design, samples)
     # The board times two samples before it takes any, and needs a clock until it has decided.
-    played = np.pad(samples[: len(wanted) * each * shipped.frontend.hop], (2, 64))
+    played = np.pad(samples, (2, 64))
     pins = BoardPins(design.config, design.image).play(played, shipped.frontend.sample_rate)
-    rows.append([f"Its first {len(wide)} frames over I2S: decisions", len(pins), _differing(wanted, pins)])
+    rows.append([f"Its first {I2S_FRAMES} frames over I2S: decisions", len(pins), _differing(wanted, pins)])
     yield table(["Against the golden model", "Compared", "Differing"], rows)
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from bench import suite
 from bench.measure import OUTPUT, table
-from keelnet.boards.build import DEFAULT_MHZ
+from keelnet.boards.chips import Chip
 from keelnet.compiler.front import lower
 from keelnet.compiler.schedule import schedule
 from keelnet.compiling import compile_file
@@ -21,8 +21,10 @@ def run() -> Iterator[str]:
     for sparsity in SPARSITIES:
         graph = lower(*suite.make("reference", sparsity)).graph
         cycles.append([schedule(graph, Config(lanes)).cycles for lanes in LANE_COUNTS])
-        axes.loglog(LANE_COUNTS, [count / DEFAULT_MHZ for count in cycles[-1]], "o-", label=f"{sparsity:.0%}")
-    axes.set(xlabel="Lanes", ylabel=f"Latency at {DEFAULT_MHZ} MHz (µs)")
+        axes.loglog(
+            LANE_COUNTS, [count / Chip.usual_mhz for count in cycles[-1]], "o-", label=f"{sparsity:.0%}"
+        )
+    axes.set(xlabel="Lanes", ylabel=f"Latency at {Chip.usual_mhz} MHz (µs)")
     axes.set_xticks(LANE_COUNTS, LANE_COUNTS)
     axes.tick_params("x", which="minor", bottom=False)
     axes.grid(alpha=0.3)

@@ -5,22 +5,20 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from keelnet import yowasp
 from keelnet.boards.catalog import Board
-from keelnet.boards.clock import BAUD_TOLERANCE, Clock, clocks
-from keelnet.boards.retune import retune_configuration, retune_netlist
-from keelnet.boards.route import Routed, route
-from keelnet.boards.synthesis import NETLIST, key, netlist_of, resources_of
-from keelnet.boards.top import Core, Top
-from keelnet.files import cached
+from keelnet.boards.clock import BAUD_TOLERANCE, Clock
+from keelnet.boards.nextpnr import Routed
+from keelnet.boards.top import Core
 from keelnet.hw.config import Config
 from keelnet.hw.device import Device
 from keelnet.model.errors import KeelnetError
 
-DEFAULT_MHZ = 150  # What designs are planned for. It is exact, so a front end times its samples well by it.
-FASTEST_MHZ = 180  # What a design with no front end tries for.
+DEFAULT_MHZ = Board.usual_mhz
 
 log = logging.getLogger("keelnet")
 
@@ -29,25 +27,23 @@ log = logging.getLogger("keelnet")
 class Synthesis:
     netlist: Path  # Yosys's JSON, in the cache.
     clock_mhz: float  # What the PLL really makes.
+    baud: int
     divisor: int  # Cycles in a bit of the UART.
-    resources: dict[str, int]  # luts, flip_flops, multipliers and block_rams.
+    prescale: int  # Cycles of the PLL's output in one of the core's.
+    resources: dict[str, int]  # luts, multipliers and block_rams; flip_flops, or on an iCE40 sprams.
 
 
 @dataclass(frozen=True)
-class Build(Synthesis):
+class Build(Synthesis, Routed):
     bitstream: Path
-    fmax_mhz: float
-    critical_path: list[tuple[str, float]]  # Each module on it, and the ns at which it ends there.
-    log: Path  # nextpnr's.
 
 
 def synthesise(
-    board: Board, config: Config, image: bytes | None, *, clock_mhz: float = DEFAULT_MHZ
+    board: Board, config: Config, image: bytes | None, *, clock_mhz: float | None = None
 ) -> Synthesis:
-    """The netlist alone, whether it fits or not. Every clock shares one run of Yosys with `build`."""
-    clock = _requested(board, clock_mhz)
-    netlist, resources = _synthesise(board, partial(Device, config, image))
-    return Synthesis(_at(netlist, clock), clock.mhz, clock.divisor, resources)
+    """The netlist alone, whether it fits or not."""
+    clock = choose_clock(board, clock_mhz)
+    return _synthesise(board, partial(Device, config, image, baud=clock.baud), clock)
 
 
 def build(
@@ -55,7 +51,7 @@ def build(
     config: Config,
     image: bytes | None,
     *,
-    clock_mhz: float = DEFAULT_MHZ,
+    clock_mhz: float | None = None,
     seed: int = 1,
     before_pack: Callable[[], object] | None = None,
 ) -> Build:
@@ -63,48 +59,55 @@ def build(
 
     `before_pack` is always called, after routing; if it raises, no bitstream is made.
     """
-    core = partial(Device, config, image)
-    return build_core(board, core, clock_mhz=clock_mhz, seed=seed, before_pack=before_pack)
+    return build_core(
+        board,
+        lambda baud: partial(Device, config, image, baud=baud),
+        clock_mhz=clock_mhz,
+        seed=seed,
+        before_pack=before_pack,
+        image=image,
+    )
 
 
 def build_core(
     board: Board,
-    core: Core,
+    core_at: Callable[[int], Core],
     *,
-    clock_mhz: float,
+    clock_mhz: float | None = None,
     seed: int = 1,
     before_pack: Callable[[], object] | None = None,
+    image: bytes | None = None,
 ) -> Build:
-    """`build`, for any core with the ports of `Device`."""
-    target = _requested(board, clock_mhz)
-    netlist, resources = _synthesise(board, core)
-    for name in ("luts", "multipliers", "block_rams"):
-        if resources[name] > getattr(board, name):
+    """`build`, for any core with the ports of `Device`. `core_at` takes the baud rate."""
+    flow, clock, target = _flow(board), choose_clock(board, clock_mhz), None
+    while clock != target and not (target and flow.RETUNES and clock.baud == target.baud):
+        target = clock
+        made = _synthesise(board, core_at(target.baud), target)
+        for name in ("luts", "multipliers", "block_rams"):
+            if made.resources[name] > getattr(board, name):
+                raise KeelnetError(
+                    f"The design needs {made.resources[name]} {name.replace('_', ' ')} and the {board.name} "
+                    f"has {getattr(board, name)}; use fewer lanes or a larger board."
+                )
+        folder = flow.route(board, made.netlist, target.mhz, made.resources["luts"], seed)
+        routed = Routed.read(folder)
+        if not (slower := _fastest(board, min(target.mhz, routed.fmax_mhz))):
             raise KeelnetError(
-                f"The design needs {resources[name]} {name.replace('_', ' ')} and the {board.name} has "
-                f"{getattr(board, name)}; use fewer lanes or a larger board."
+                f"The design reaches {routed.fmax_mhz:.1f} MHz, too little for its UART; use fewer lanes. "
+                f"The critical path is in {routed.log}"
             )
-    routed = route(board, _at(netlist, target), target.mhz, resources["luts"], seed)
-    clock = _fastest(board, min(target.mhz, routed.fmax_mhz))
-    if clock is None:
-        raise KeelnetError(
-            f"The design reaches {routed.fmax_mhz:.1f} MHz, too little for its UART; use fewer lanes. "
-            f"The critical path is in {routed.log}"
-        )
-    log.info("The design reaches %.1f MHz and will run at %.1f MHz", routed.fmax_mhz, clock.mhz)
+        clock = slower
+        log.info("The design reaches %.1f MHz and will run at %.1f MHz", routed.fmax_mhz, clock.mhz)
     if before_pack:
         before_pack()
-    bitstream = _pack(routed, target, clock)
-    figures = (clock.mhz, clock.divisor, routed.resources)
-    return Build(_at(netlist, clock), *figures, bitstream, routed.fmax_mhz, routed.critical_path, routed.log)
+    made = made if clock == target else _synthesise(board, core_at(clock.baud), clock)
+    return Build(**vars(made) | vars(routed), bitstream=flow.pack(folder, target, clock, image))
 
 
-def _fastest(board: Board, limit_mhz: float) -> Clock | None:
-    return next((clock for clock in reversed(clocks(board.oscillator_mhz)) if clock.mhz <= limit_mhz), None)
-
-
-def _requested(board: Board, mhz: float) -> Clock:
-    slowest, *_, fastest = clocks(board.oscillator_mhz)
+def choose_clock(board: Board, mhz: float | None) -> Clock:
+    """The fastest that is no faster than `mhz`, by default the chip's usual."""
+    mhz = board.usual_mhz if mhz is None else mhz
+    slowest, *_, fastest = _flow(board).clocks(board.oscillator_mhz)
     clock = _fastest(board, mhz * (1 + BAUD_TOLERANCE))
     if clock is None or mhz > fastest.mhz * (1 + BAUD_TOLERANCE):
         raise KeelnetError(
@@ -114,26 +117,26 @@ def _requested(board: Board, mhz: float) -> Clock:
     return clock
 
 
-def _synthesise(board: Board, core: Core) -> tuple[Path, dict[str, int]]:
+def quickest_to_simulate(board: Board, mhz: float) -> float:
+    """The slowest clock whose netlist is that of `mhz`, but for the PLL's and the UART's dividers."""
+    flow, clock = _flow(board), choose_clock(board, mhz)
+    alike = (other for other in flow.clocks(board.oscillator_mhz) if other.baud == clock.baud)
+    return next(alike).mhz if flow.RETUNES else clock.mhz
+
+
+def _flow(board: Board) -> Any:
+    return import_module(f"keelnet.boards.{board.family}.flow")
+
+
+def _fastest(board: Board, limit_mhz: float) -> Clock | None:
+    options = reversed(_flow(board).clocks(board.oscillator_mhz))
+    return next((clock for clock in options if clock.mhz <= limit_mhz), None)
+
+
+def _synthesise(board: Board, core: Core, clock: Clock) -> Synthesis:
+    flow = _flow(board)
+    yowasp.tool_version(flow.TOOLS[0])  # Say at once if it is missing.
     with ThreadPoolExecutor(1) as pool:
-        pool.map(yowasp.command, ("nextpnr-ecp5", "ecppack"))  # They prepare themselves while Yosys runs.
-        netlist = netlist_of(Top(board, core, _requested(board, DEFAULT_MHZ)))
-    return netlist, resources_of(board, netlist)
-
-
-def _at(netlist: Path, clock: Clock) -> Path:
-    def make(folder: Path) -> None:
-        (folder / NETLIST).write_text(retune_netlist(netlist.read_text("utf-8"), clock))
-
-    return cached("netlists", key(netlist.parent.name, clock.parameters, clock.divisor), make) / NETLIST
-
-
-def _pack(routed: Routed, target: Clock, clock: Clock) -> Path:
-    text = retune_configuration(routed.configuration.read_text(), routed.sites, target, clock)
-
-    def make(folder: Path) -> None:
-        (folder / "top.config").write_text(text)
-        yowasp.run("ecppack", "--compress", "top.config", "top.bit", log=folder / "ecppack.log")
-        (folder / "top.config").unlink()
-
-    return cached("bitstreams", key(text, yowasp.tool_version("ecppack")), make) / "top.bit"
+        pool.map(yowasp.command, flow.TOOLS)  # They prepare themselves while Yosys runs.
+        netlist, resources = flow.synthesise(board, core, clock)
+    return Synthesis(netlist, clock.mhz, clock.baud, clock.divisor, clock.prescale, resources)

@@ -1,68 +1,137 @@
-"""The boards, as data: what the compiler may fill, and what the tools must know. Quick to import."""
+"""The boards: each is one TOML file, ours or a user's. See docs/boards.md. Quick to import."""
 
+import re
+import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
+from keelnet.boards.chips import CHIPS, Chip
 from keelnet.model.errors import KeelnetError
 
-# The (depth, width) modes of a DP16KD with one write port and one read port.
-ECP5_RAM_SHAPES = ((16384, 1), (8192, 2), (4096, 4), (2048, 9), (1024, 18), (512, 36))
+LONGEST_FILE = 1 << 16  # Bytes.
+FLASH_PINS = ("flash_select", "flash_clock", "flash_out", "flash_in")
+_I2S_PINS = ("i2s_clock", "i2s_select", "i2s_data")
+# The most pins of each port.
+_PORTS = dict.fromkeys(("clk", "rx", "tx", "decided", "fault", "i2s_clock_out", "i2s_select_out"), 1)
+_PORTS |= dict.fromkeys(_I2S_PINS + FLASH_PINS, 1) | {"leds": 8, "decision": 8, "high": 64, "low": 64}
+# What each setting must look like. None of it can then be taken for an option or a command by a tool.
+_SETTINGS = {
+    "chip": ("|".join(CHIPS), f"one of {', '.join(CHIPS)}"),
+    "package": (r"[A-Z]+\d+", "a package such as CABGA381 or SG48"),
+    "speed": ("[678]", "6, 7 or 8"),
+    "oscillator_mhz": (r"([1-9]\d|1[0-2]\d)(\.\d+)?", "a number from 10 to 129"),
+    "loader": (r"\w[\w.-]*", "openFPGALoader's name for the board"),
+}
+_FILES = Path(__file__).with_name("files")
 
 
-@dataclass(frozen=True)
-class Board:
+@dataclass(frozen=True, kw_only=True)
+class Board(Chip):
     name: str
-    chip: str  # nextpnr's options for the device, its package and its speed grade.
-    device: str  # Project Trellis's name for it.
-    luts: int
-    multipliers: int
-    block_rams: int
+    package: str
+    speed: int
     oscillator_mhz: float
-    # The balls of each port of `boards.top.Top`, lowest bit first. The port `high` is driven with ones.
+    loader_name: str
+    # The pins of each port of `boards.top.Top`, lowest bit first. One that is active low starts with "!".
     pins: Mapping[str, str]
-    loader_name: str  # What openFPGALoader calls the board.
-    ram_shapes: tuple[tuple[int, int], ...] = ECP5_RAM_SHAPES  # For `hw.ram.tiling`.
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in a board's file."""
+        settings = (self.device, self.package, self.speed, self.oscillator_mhz, self.loader_name)
+        return dict(zip(_SETTINGS, settings, strict=True)) | {"pins": dict(self.pins)}
+
+    @classmethod
+    def from_dict(cls, name: str, given: Mapping[str, Any]) -> "Board":
+        """Raises `ValueError` with the cause."""
+        settings = _lowered(given)
+        like = get_board(str(settings.pop("like")), files=False).to_dict() if "like" in settings else {}
+        pins = like.pop("pins", {}) | _pins(settings.pop("pins", {}))
+        if unknown := settings.keys() - _SETTINGS.keys():
+            raise ValueError(
+                f"{min(unknown)!r} is no setting; there are like, {', '.join(_SETTINGS)} and pins"
+            )
+        texts = {key: str(value).strip() for key, value in ({"speed": 6} | like | settings).items()}
+        for key, (pattern, wanted) in _SETTINGS.items():
+            if not re.fullmatch(pattern, texts.get(key, ""), re.IGNORECASE | re.ASCII):
+                raise ValueError(f"{key} is {repr(texts[key]) if key in texts else 'missing'}; give {wanted}")
+        (chip,) = (chip for device, chip in CHIPS.items() if device.upper() == texts["chip"].upper())
+        pins = {port: text for port, text in pins.items() if text}
+        _check(pins, ("clk", "rx", "tx", *(FLASH_PINS if chip.serial else ())))
+        return cls(
+            **vars(chip),
+            name=name,
+            package=texts["package"].upper(),
+            speed=int(texts["speed"]),
+            oscillator_mhz=float(texts["oscillator_mhz"]),
+            loader_name=texts["loader"],
+            pins=pins,
+        )
 
 
-_ULX3S_PINS = {
-    "clk": "G2",
-    "rx": "M1",
-    "tx": "L4",
-    "leds": "B2 C2 C1 D2 D1 E2 E1 H3",
-    # GP0 to GP7, and GP8: header pins that neither the ESP32 nor the ADC shares.
-    "decision": "B11 A10 A9 B9 A7 C8 C6 A6",
-    "decided": "A4",
-    "fault": "A2",  # GP9
-    # GN0 to GN4.
-    "i2s_clock": "C11",
-    "i2s_select": "A11",
-    "i2s_data": "B10",
-    "i2s_clock_out": "C10",
-    "i2s_select_out": "A8",
-    # The ESP32's GPIO0. Left low, it can make the ESP32 take over and reload the FPGA.
-    "high": "L2",
-}
+def _lowered(table: Mapping[str, Any]) -> dict[str, Any]:
+    if twice := [key for key, uses in Counter(map(str.lower, table)).items() if uses > 1]:
+        raise ValueError(f"{twice[0]!r} is given twice")
+    return {key.lower(): value for key, value in table.items()}
 
 
-def _ulx3s(name: str, size: str, luts: int, multipliers: int, block_rams: int) -> Board:
-    chip = f"--{size} --package CABGA381 --speed 6"
-    return Board(name, chip, f"LFE5U-{size[:-1]}F", luts, multipliers, block_rams, 25, _ULX3S_PINS, "ulx3s")
+def _pins(given: Any) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise ValueError("pins must be a table, under the line [pins]")
+    pins = {}
+    for port, value in _lowered(given).items():
+        listed = re.findall(r"[^\s,;]+", " ".join(map(str, value)) if isinstance(value, list) else str(value))
+        if (most := _PORTS.get(port)) is None:
+            raise ValueError(f"there is no port {port!r}; choose from {', '.join(_PORTS)}")
+        if len(listed) > most:
+            raise ValueError(f"{port} has {len(listed)} pins, and takes {most} at most")
+        if bad := [pin for pin in listed if not re.fullmatch("!?[A-Za-z]{0,2}[0-9]{1,3}", pin)]:
+            raise ValueError(f"{port} has the pin {bad[0]!r}; write it as B11 or 35")
+        pins[port] = " ".join(listed).upper()
+    return pins
 
 
-BOARDS = {
-    board.name: board
-    for board in (
-        _ulx3s("ulx3s", "85k", 83640, 156, 208),
-        _ulx3s("ulx3s-45f", "45k", 43848, 72, 108),
-        _ulx3s("ulx3s-25f", "25k", 24288, 28, 56),
-        # nextpnr would fill the 12F like a 25F, whose die it is; Lattice vouches only for this much.
-        _ulx3s("ulx3s-12f", "12k", 12096, 28, 32),
-    )
-}
+def _check(pins: Mapping[str, str], needed: tuple[str, ...]) -> None:
+    if any(port in pins for port in _I2S_PINS):
+        needed += _I2S_PINS
+    if missing := [port for port in needed if port not in pins]:
+        raise ValueError(f"the pins lack {' and '.join(missing)}")
+    if pins["clk"].startswith("!"):
+        raise ValueError("clk cannot be inverted")
+    ((pin, uses),) = Counter(" ".join(pins.values()).replace("!", "").split()).most_common(1)
+    if uses > 1:
+        raise ValueError(f"the pin {pin} is given {uses} times")
 
 
-def get_board(name: str) -> Board:
+def _read(path: Path) -> Board:
     try:
-        return BOARDS[name.lower()]
+        with path.open("rb") as file:
+            content = file.read(LONGEST_FILE + 1)
+        if len(content) > LONGEST_FILE:
+            raise ValueError(f"it is longer than {LONGEST_FILE:,} bytes")
+        return Board.from_dict(path.stem, tomllib.loads(content.decode("utf-8-sig")))
+    except OSError as error:
+        raise KeelnetError(f"Cannot read the board file {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError, KeelnetError) as error:
+        raise KeelnetError(f"In the board file {path}: {str(error).rstrip('.')}.") from None
+
+
+def get_board(name: str | PathLike[str], files: bool = True) -> Board:
+    """One of `BOARDS`, or that of a file whose name ends in .toml."""
+    if files and str(name).lower().endswith(".toml"):
+        return _read(Path(name))
+    try:
+        return BOARDS[str(name).lower()]
     except KeyError:
-        raise KeelnetError(f"There is no board named {name!r}; choose one of {', '.join(BOARDS)}.") from None
+        raise KeelnetError(
+            f"There is no board named {str(name)!r}; choose one of {', '.join(BOARDS)}"
+            f"{', or give a .toml file' if files else ''}."
+        ) from None
+
+
+BOARDS: dict[str, Board] = {}
+for _path in sorted(_FILES.glob("*.toml"), key=lambda path: path.stem):  # So each follows the one it is like.
+    BOARDS[_path.stem] = _read(_path)

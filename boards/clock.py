@@ -1,108 +1,53 @@
-"""The clocks that the ECP5's PLL can make and the UART can divide, and the PLL itself."""
+"""The clocks that a chip can make and the UART can divide."""
 
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterable
+from typing import TypeVar
 
-from amaranth import Const, Instance, Module, Signal
-
-from keelnet.hw.protocol import BAUD
+from keelnet.hw.protocol import BAUDS
 from keelnet.hw.uart import MIN_DIVISOR
 
-MBAUD = BAUD // 10**6
-# At speed grade 6 a block RAM needs clock pulses of 2.36 ns, and a whole multiplication takes 3.93 ns
-# (Project Trellis's timing database). nextpnr checks neither.
-MAX_MHZ = 210
 BAUD_TOLERANCE = 0.005
-# From the data sheet. ecppll goes down to 3.125 MHz at the phase detector, where LOCK is not reliable.
-MIN_DETECTOR_MHZ = 10
-MIN_VCO_MHZ, MAX_VCO_MHZ = 400, 800
+SLOWEST_MHZ = BAUDS[-1] * MIN_DIVISOR / 1e6
 
 
-@dataclass(frozen=True)
 class Clock:
-    """The loop closes through CLKOP, at the phase detector's rate, and CLKOS divides the VCO freely."""
-
-    oscillator_mhz: float
-    input_divider: int
-    loop_divider: int
-    output_divider: int
-
-    @property
-    def vco_mhz(self) -> float:
-        return self.oscillator_mhz / self.input_divider * self.loop_divider
+    """A family's subclass holds the settings of its PLL."""
 
     @property
     def mhz(self) -> float:
-        return self.vco_mhz / self.output_divider
+        raise NotImplementedError
+
+    @property
+    def prescale(self) -> int:
+        """By which logic divides the PLL's output."""
+        return 1
+
+    @property
+    def baud(self) -> int:
+        """The fastest that it divides well enough, or 0. A fast clock takes only the first."""
+        rates = [baud for baud in BAUDS if self.mhz * 1e6 / baud >= MIN_DIVISOR * (1 - BAUD_TOLERANCE)]
+        rates = rates[:1] if BAUDS[0] in rates else rates
+        return next((baud for baud in rates if self._error(baud) <= BAUD_TOLERANCE), 0)
 
     @property
     def divisor(self) -> int:
         """Cycles in a bit of the UART."""
-        return round(self.mhz / MBAUD)
+        return round(self.mhz * 1e6 / self.baud)
 
     @property
     def baud_error(self) -> float:
-        return abs(self.mhz / (self.divisor * MBAUD) - 1)
+        return round(self._error(self.baud), 9)
 
-    @property
-    def parameters(self) -> dict[str, int]:
-        """Those of the EHXPLLL's parameters that differ from one clock to another."""
-        return {
-            "CLKI_DIV": self.input_divider,
-            "CLKOP_DIV": self.loop_divider,
-            "CLKOP_CPHASE": self.loop_divider - 1,  # No phase shift.
-            "CLKOS_DIV": self.output_divider,
-            "CLKOS_CPHASE": self.output_divider - 1,
-        }
+    def _error(self, baud: int) -> float:
+        cycles = self.mhz * 1e6 / baud
+        return abs(cycles / round(cycles) - 1)
 
 
-def clocks(oscillator_mhz: float) -> list[Clock]:
-    """For each UART divisor the most exact clock, if there is one within the tolerance; slowest first."""
-    dividers = product(
-        range(1, int(oscillator_mhz / MIN_DETECTOR_MHZ) + 1),
-        range(1, MAX_VCO_MHZ // MIN_DETECTOR_MHZ + 1),
-        range(1, MAX_VCO_MHZ // (MBAUD * MIN_DIVISOR) + 1),
-    )
-    options = [
-        clock
-        for clock in (Clock(oscillator_mhz, *three) for three in dividers)
-        if MIN_VCO_MHZ <= clock.vco_mhz <= MAX_VCO_MHZ
-        and clock.divisor >= MIN_DIVISOR
-        and clock.mhz <= MAX_MHZ
-        and clock.baud_error <= BAUD_TOLERANCE
-    ]
-    # Of equally exact clocks, the one with the fastest phase detector jitters least.
-    options.sort(key=lambda clock: (round(clock.baud_error, 9), clock.input_divider), reverse=True)
-    best = {clock.divisor: clock for clock in options}
-    return [best[divisor] for divisor in sorted(best)]
+SomeClock = TypeVar("SomeClock", bound=Clock)
 
 
-def pll(clock: Clock, oscillator: Signal, output: Signal) -> Module:
-    """Drive `output` only while the PLL is locked.
-
-    Registers take their first values from the bitstream, so a clock that waits replaces a reset net.
-    """
-    m = Module()
-    feedback, free_running, locked = Signal(), Signal(), Signal()
-    m.submodules.pll = Instance(
-        "EHXPLLL",
-        # The loop filter that Project Trellis's ecppll sets.
-        a_ICP_CURRENT="12",
-        a_LPF_RESISTOR="8",
-        a_MFG_ENABLE_FILTEROPAMP="1",
-        a_MFG_GMCREF_SEL="2",
-        **{f"p_{name}": value for name, value in clock.parameters.items()},
-        p_CLKFB_DIV=1,
-        p_FEEDBK_PATH="CLKOP",
-        p_CLKOP_ENABLE="ENABLED",
-        p_CLKOS_ENABLE="ENABLED",
-        i_CLKI=oscillator,
-        i_CLKFB=feedback,
-        i_RST=Const(0),
-        i_STDBY=Const(0),
-        o_CLKOP=feedback,
-        o_CLKOS=free_running,
-        o_LOCK=locked,
-    )
-    m.submodules.gate = Instance("DCCA", i_CLKI=free_running, i_CE=locked, o_CLKO=output)
-    return m
+def usable(options: Iterable[SomeClock]) -> list[SomeClock]:
+    """For each rate that suits the UART the most exact clock, and of those the last; slowest first."""
+    suited = sorted((clock for clock in options if clock.baud), key=lambda c: c.baud_error, reverse=True)
+    best = {clock.divisor * clock.baud: clock for clock in suited}
+    return [best[rate] for rate in sorted(best)]

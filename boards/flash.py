@@ -20,10 +20,16 @@ def loader() -> str:
 
 
 def flash(board: Board, bitstream: Path, permanent: bool = False) -> None:
-    """Configure the FPGA until the power is cut, or write the flash memory from which it starts."""
+    """Configure the FPGA until the power is cut, or write the flash memory from which it starts.
+
+    A serial design always goes to the flash, since that is where it finds its image.
+    """
     if not bitstream.is_file():
         raise KeelnetError(f"There is no bitstream at {bitstream}; run `keelnet build` first.")
-    logging.getLogger("keelnet").info("Loading %s into the %s", bitstream, board.name)
+    permanent |= board.serial
+    logging.getLogger("keelnet").info(
+        "Loading %s into the %s%s", bitstream, board.name, "'s flash" * permanent
+    )
     advice = (
         "Check that the board's programming port is plugged in, that no other program holds it, "
         "and that openFPGALoader's udev rules are installed."

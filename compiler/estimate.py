@@ -8,10 +8,15 @@ from keelnet.hw.front import plan
 from keelnet.hw.layout import VALUE, Layout
 from keelnet.hw.link import LINK_RAMS
 from keelnet.hw.ram import SHALLOW, tiling
+from keelnet.hw.serial.banks import BANK_BYTES, Plan
+from keelnet.hw.serial.firmware import Firmware
+from keelnet.hw.serial.instructions import REGISTER, REGISTERS, Instruction
+from keelnet.hw.serial.memories import COPIED
 from keelnet.model.decision import TOTAL_BITS
 from keelnet.model.formats import WIDE_BITS
 
 ROUTABLE = 0.8  # The share of a chip's LUTs above which routing is not to be counted on.
+_SERIAL_ROUTABLE = 0.97
 
 
 class Chip(Protocol):
@@ -25,17 +30,25 @@ class Chip(Protocol):
     def block_rams(self) -> int: ...
     @property
     def ram_shapes(self) -> Sequence[tuple[int, int]]: ...
+    @property
+    def serial(self) -> bool: ...
 
 
 class Resources(NamedTuple):
     luts: int
     multipliers: int
     block_rams: int
+    image_bytes: int = 0  # Of a serial design's two banks.
+    work_bytes: int = 0
+
+    @classmethod
+    def of(cls, chip: Chip) -> "Resources":
+        return cls(chip.luts, chip.multipliers, chip.block_rams, *[BANK_BYTES * chip.serial] * 2)
 
     def excess(self, chip: Chip) -> list[str]:
         """What does not fit, in words."""
-        room = Resources(int(chip.luts * ROUTABLE), chip.multipliers, chip.block_rams)
-        names = ("LUTs", "multipliers", "block RAMs")
+        room = self.of(chip)._replace(luts=int(chip.luts * (_SERIAL_ROUTABLE if chip.serial else ROUTABLE)))
+        names = ("LUTs", "multipliers", "block RAMs", "bytes for weights and program", "bytes for maps")
         return [
             f"{need} {name} of {most}"
             for need, most, name in zip(self, room, names, strict=True)
@@ -45,6 +58,8 @@ class Resources(NamedTuple):
 
 def estimate(config: Config, chip: Chip) -> Resources:
     layout = Layout(config)
+    if config.serial:
+        return _serial(config, layout, chip)
     stores = [(memory.shape.size, memory.depth, memory.copies) for memory in layout.memories.values()]
     rams = [*stores, (VALUE.width, config.maps, config.lanes), (WIDE_BITS, config.outputs, 1)]
     rams += [(width, depth, 1) for width, depth in LINK_RAMS]
@@ -71,6 +86,19 @@ def estimate(config: Config, chip: Chip) -> Resources:
     return Resources(round(luts), multipliers, blocks)
 
 
+def _serial(config: Config, layout: Layout, chip: Chip) -> Resources:
+    copied = (layout.memories[name] for name in COPIED if name in layout.memories)
+    rams = [*LINK_RAMS, (WIDE_BITS, config.outputs), *((store.shape.size, store.depth) for store in copied)]
+    cells, multipliers = _SERIAL, 1 + _WIDE_MULTIPLIER
+    if config.hearing:
+        rams += [(TOTAL_BITS, config.hearing.thresholds), *[(REGISTER.width, REGISTERS)] * 2]
+        rams.append((Instruction.size, len(Firmware(config).words)))
+        cells, multipliers = cells + _SERIAL_HEARING, multipliers + _WIDE_MULTIPLIER
+    blocks = sum(tiling(width, depth, chip.ram_shapes).blocks for width, depth in rams)
+    banks = Plan(config)
+    return Resources(cells, multipliers, blocks, banks.image_bytes, banks.work_bytes)
+
+
 # LUTs for each of these, fitted to the reference network on the ECP5: at 128 lanes, and at 32 with and
 # without its front end.
 _ROW_SELECT = 1.0
@@ -79,3 +107,5 @@ _LANE_BIT, _LANE_TURN, _LANE_WORD = 4.0, 10.0, 2.5
 _SLOT, _SLOT_CHOICE = 130.0, 8.0
 _FIXED = 2000.0
 _HEARING, _HEARING_MULTIPLIER = 1800.0, 150.0
+# The same for a serial design on the iCE40, where a product of 18 bits takes three multipliers.
+_SERIAL, _SERIAL_HEARING, _WIDE_MULTIPLIER = 3000, 2050, 3

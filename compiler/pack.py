@@ -9,6 +9,7 @@ from keelnet.compiler.hearing import Heard
 from keelnet.compiler.program import Program
 from keelnet.hw.config import Config
 from keelnet.hw.layout import HEARING_STORES, Layout, Memory
+from keelnet.hw.serial.constants import constants
 
 
 def pack(program: Program, config: Config, identity: int, heard: Heard | None = None) -> bytes:
@@ -33,6 +34,9 @@ def pack(program: Program, config: Config, identity: int, heard: Heard | None = 
             heard.words[name] if heard else {key: np.zeros(0, np.int64) for key, _ in memories[name].shape}
         )
         contents[name] = {key: values[:, None] for key, values in words.items()}
+    if config.hearing and config.serial:
+        fixed = constants(config.hearing.frontend, len(program.frame_order)).values()
+        contents["constants"] = {"value": np.concatenate(list(fixed))[:, None]}
     return b"".join(
         _pack(name, memory, contents.get(name) or getattr(tables, name)) for name, memory in memories.items()
     )

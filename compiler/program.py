@@ -114,7 +114,7 @@ class Program:
 
     def runs_on(self, config: Config) -> bool:
         sizes = (getattr(self.needs, size) <= getattr(config, size) for size in SIZES)
-        return self.needs.lanes == config.lanes and all(sizes)
+        return (self.needs.lanes, self.needs.serial) == (config.lanes, config.serial) and all(sizes)
 
     def frames(self, values: NDArray[np.int8]) -> NDArray[np.int8]:
         """Flat frames of values, in the order in which the engine takes their bytes."""

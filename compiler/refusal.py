@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from keelnet.compiler.estimate import Chip, estimate
-from keelnet.compiler.size import candidates, hopeless, size
+from keelnet.compiler.size import candidates, hopeless, most_lanes, size
 from keelnet.hw.config import LANE_COUNTS, Config
 from keelnet.model.errors import KeelnetError
 from keelnet.model.graph import Graph, Layer
@@ -17,14 +17,17 @@ _SPARSITIES = (0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
 def refusal(graph: Graph, chip: Chip, lanes: int | None, others: Iterable[Chip]) -> KeelnetError:
     """For a graph that does not fit `chip` at `lanes`, or with None, at any number of them."""
-    most = max(n for n in LANE_COUNTS if n + Config(n).drain <= chip.multipliers)
+    most = most_lanes(chip)
     tried = lanes or min(most, Config().width)  # One cluster holds the maps only once.
     lines = [f"The network does not fit the {chip.name}{f' at {lanes} lanes' if lanes else ''}."]
-    if tried > most:
+    if tried > most and chip.serial:
+        lines.append("This chip has room for one lane.")
+    elif tried > most:
         lines.append(f"It needs {tried + Config(tried).drain} multipliers of {chip.multipliers}.")
     else:
         if not hopeless(graph, chip, tried):
-            least = min((estimate(c, chip) for c, _ in candidates(graph, tried)), key=lambda r: r.block_rams)
+            configs = (config for config, _ in candidates(graph, Config(tried, serial=chip.serial)))
+            least = min((estimate(c, chip) for c in configs), key=lambda r: (r.block_rams, r.image_bytes))
             lines.append(f"At {tried} lanes it needs {' and '.join(least.excess(chip))}.")
         heavy = max(graph.layers, key=lambda layer: np.count_nonzero(layer.weight))
         large = max(graph.layers, key=lambda layer: layer.index.size + layer.size)

@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from keelnet.compiler.estimate import Chip, Resources, estimate
+from keelnet.compiler.pace import front_latency, least_mhz
 from keelnet.compiler.program import Program
 from keelnet.hw.config import Config
-from keelnet.hw.front import plan
 from keelnet.hw.layout import Layout
+from keelnet.model.frontend import Frontend
 from keelnet.model.graph import Graph
 
 
 def report(
-    graph: Graph, config: Config, program: Program, chip: Chip, errors: Sequence[float]
+    graph: Graph,
+    config: Config,
+    program: Program,
+    chip: Chip,
+    errors: Sequence[float],
+    frontend: Frontend | None,
 ) -> dict[str, Any]:
     bits = {name: memory.shape.size * memory.copies for name, memory in Layout(config).memories.items()}
 
@@ -45,13 +51,15 @@ def report(
         )
         begin = end
     macs, dense_macs = (sum(layer[key] for layer in layers) for key in ("macs", "dense_macs"))
-    hearing = config.hearing
+    hearing, needed = config.hearing, estimate(config, chip)
+    capacity = {name: most for name, most in Resources.of(chip)._asdict().items() if most}
     return {
         "board": chip.name,
         **figures(macs, dense_macs, program.cycles),
         # From a frame's last sample to its last input value stored; None with features from the host.
-        "frontend_cycles": hearing and plan.latency(hearing.frontend, len(program.frame_order)),
+        "frontend_cycles": hearing and front_latency(config, program),
+        "least_mhz": frontend and least_mhz(config, program, frontend),
         "layers": layers,
-        "estimate": estimate(config, chip)._asdict(),
-        "capacity": {name: getattr(chip, name) for name in Resources._fields},
+        "estimate": {name: getattr(needed, name) for name in capacity},
+        "capacity": capacity,
     }

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from keelnet.compiler import rounds
+from keelnet.compiler.beats import Drainage
 from keelnet.compiler.place import Ints, Storage, place
-from keelnet.compiler.program import Program, Tables, Work
+from keelnet.compiler.program import Job, Program, Tables, Work
 from keelnet.hw.config import Config
 from keelnet.hw.layout import LONGEST_WAIT
-from keelnet.hw.timing import LEAST_ROUND, LEAST_SUM, Timing
+from keelnet.hw.timing import LEAST_ROUND, LEAST_SUM, SERIAL_HEAD, SERIAL_TAIL, Timing
 from keelnet.model import formats
 from keelnet.model.graph import Graph
 
@@ -29,18 +30,33 @@ def schedule(graph: Graph, config: Config, thrifty: bool = False) -> Program:
         else:
             work = rounds.linear(stage, tables, config, wide)
         work.steps, work.banks = tables.steps.depth - steps, tables.banks.depth - banks
-        work.start = _start(work, done[-1], readable) if done else 0
-        if not wide:
-            _note_writes(work, readable, timing)
+        if config.serial:
+            _serialise(work, done[-1].end if done else 0)
+        else:
+            work.start = _start(work, done[-1], readable) if done else 0
+            if not wide:
+                _note_writes(work, readable, timing)
         done.append(work)
     _add_instructions(done, tables, _release(frame, done, timing))
 
     last = done[-1]
-    cycles = timing.start + (last.end - 1) + (len(last.jobs[-1].drainage.beats) - 1) + timing.decided
+    draining = 0 if config.serial else len(last.jobs[-1].drainage.beats) - 1
+    cycles = timing.start + (last.end - 1) + draining + timing.decided
     pixels, offsets = frame.copies()
     order = np.zeros((offsets.max() // config.drain + 1) * config.drain, np.int64)
     order[offsets] = pixels
     return Program(tables, _needs(config, tables, done, maps), done, int(cycles), frame.base, order)
+
+
+def _serialise(work: Work, start: int) -> None:
+    """In the serial engine nothing overlaps. Every job gets as many beats, so that their rounds are alike."""
+    most = max(len(job.drainage.beats) for job in work.jobs)
+    for number, job in enumerate(work.jobs):
+        beats, writes, period = job.drainage
+        padded = np.pad(beats, ((most - len(beats), 0), (0, 0)))
+        from_last = np.vstack([writes[0] - (len(beats) - 1), writes[1:]])
+        work.jobs[number] = Job(job.tiles, Drainage(padded, from_last, period))
+    work.start, work.cycles = start, SERIAL_HEAD + 2 * work.cycles + SERIAL_TAIL + most
 
 
 def _start(work: Work, before: Work, readable: Ints) -> int:

@@ -13,6 +13,8 @@ from keelnet.compiler.schedule import schedule
 from keelnet.hw.config import DEPTHS, LANE_COUNTS, SIZES, Config
 from keelnet.hw.layout import TABLE_SIZE
 from keelnet.hw.ram import SHALLOW
+from keelnet.hw.serial.banks import BANK_BYTES, Plan
+from keelnet.hw.serial.constants import serves
 from keelnet.model import formats
 from keelnet.model.frontend import Frontend
 from keelnet.model.graph import Graph
@@ -38,13 +40,25 @@ def size(graph: Graph, chip: Chip, lanes: int, frontend: Frontend | None = None)
     """The fastest engine of `lanes` that fits, with `frontend` if that fits too, and with room to spare."""
     if hopeless(graph, chip, lanes):
         return None
-    for tight, program in candidates(graph, lanes):
+    for tight, program in candidates(graph, Config(lanes, serial=chip.serial)):
         if not estimate(tight, chip).excess(chip):
             hearing = frontend and hearing_for(graph, program, frontend)
-            if hearing and not estimate(replace(tight, hearing=hearing), chip).excess(chip):
+            if hearing and _has_room(replace(tight, hearing=hearing), chip):
                 tight = replace(tight, hearing=hearing)
             return Sized(_with_headroom(tight, program.needs, chip), program)
     return None
+
+
+def _has_room(config: Config, chip: Chip) -> bool:
+    # A front end that is too large for its bank has no program, and so no estimate.
+    hearing = config.serial and config.hearing
+    if hearing and (not serves(hearing.frontend) or Plan(config).work_bytes > BANK_BYTES):
+        return False
+    return not estimate(config, chip).excess(chip)
+
+
+def most_lanes(chip: Chip) -> int:
+    return 1 if chip.serial else max(n for n in LANE_COUNTS if n + Config(n).drain <= chip.multipliers)
 
 
 def fastest(graph: Graph, chip: Chip, frontend: Frontend | None = None) -> Sized | None:
@@ -63,16 +77,15 @@ def fastest(graph: Graph, chip: Chip, frontend: Frontend | None = None) -> Sized
 
 def hopeless(graph: Graph, chip: Chip, lanes: int) -> bool:
     """A quick bound, which spares scheduling a network that is far too large."""
-    config = Config(lanes)
     room = chip.block_rams * max(depth * width for depth, width in chip.ram_shapes) // formats.VALUE_BITS
+    room += 2 * BANK_BYTES * chip.serial
     weights = sum(int(np.count_nonzero(layer.weight)) for layer in graph.layers if layer.dense_macs)
-    maps = max(layer.size for layer in graph.layers) * config.clusters
-    return lanes + config.drain > chip.multipliers or weights + max(maps, graph.layers[0].index.size) > room
+    maps = max(layer.size for layer in graph.layers) * Config(lanes).clusters
+    return lanes > most_lanes(chip) or weights + max(maps, graph.layers[0].index.size) > room
 
 
-def candidates(graph: Graph, lanes: int) -> Iterator[tuple[Config, Program]]:
+def candidates(graph: Graph, usual: Config) -> Iterator[tuple[Config, Program]]:
     """Programs, fastest first, each with the least engine that runs it."""
-    usual = Config(lanes)
     options = [(usual, schedule(graph, usual))]
     for bits in _WIDER_INDICES:
         if options[0][1].fillers < options[0][1].cycles / 200:
@@ -88,7 +101,7 @@ def candidates(graph: Graph, lanes: int) -> Iterator[tuple[Config, Program]]:
 
 def _least(config: Config, needs: Config) -> Config:
     def depth(need: int) -> int:
-        grain = 16 if need <= SHALLOW else _BLOCK_DEPTH
+        grain = 16 if need <= SHALLOW or config.serial else _BLOCK_DEPTH
         return -(-max(need, 1) // grain) * grain
 
     depths: dict[str, Any] = {name: depth(getattr(needs, name)) for name in DEPTHS}
@@ -102,7 +115,7 @@ def _with_headroom(tight: Config, needs: Config, chip: Chip) -> Config:
     """Round up to common sizes, so that many networks share one bitstream and one simulator.
 
     Where the chip has no room for that, take each size that costs no block RAM, and then what the
-    weights may grow into.
+    weights may grow into. A serial design, which has few cells to spare, takes only the latter.
     """
     usual = Config(tight.lanes)
     grown = {name: int(getattr(needs, name) * _HEADROOM) for name in ("steps", "banks")}
@@ -110,13 +123,13 @@ def _with_headroom(tight: Config, needs: Config, chip: Chip) -> Config:
     roomy |= {name: 1 << (max(roomy[name], grown.get(name, 0)) - 1).bit_length() for name in DEPTHS}
     roomy["lane_bits"] = max(usual.lane_bits, min(formats.SUM_BITS, tight.lane_bits // 2 * 2 + 2))
     roomy["index_bits"] = tight.index_bits  # The program was made for it.
-    if not estimate(replace(tight, **roomy), chip).excess(chip):
+    if not tight.serial and _has_room(replace(tight, **roomy), chip):
         return replace(tight, **roomy)
 
     config = replace(tight, lane_bits=min(tight.lane_bits + 1, formats.SUM_BITS))
-    if estimate(config, chip).excess(chip):
+    if not _has_room(config, chip):
         return tight
-    for name, depth in [*grown.items(), *((name, roomy[name]) for name in DEPTHS)]:
+    for name, depth in [*grown.items(), *((name, roomy[name]) for name in DEPTHS if not tight.serial)]:
         wanted = replace(config, **{name: max(depth, getattr(config, name))})
         wanted = _least(config, wanted)
         before, after = estimate(config, chip), estimate(wanted, chip)

@@ -4,13 +4,14 @@ import contextlib
 import secrets
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import cycle
 from time import monotonic
 from typing import Any
 
 import serial
 from cobs import cobs
 
-from keelnet.hw.protocol import CRC_BYTES, HEADER, SEQUENCE_BITS, SLOT_BYTES, WINDOW, Reply, Request
+from keelnet.hw.protocol import BAUDS, CRC_BYTES, HEADER, SEQUENCE_BITS, SLOT_BYTES, WINDOW, Reply, Request
 
 TRIES = 16  # Times that a request is sent within the patience.
 _REPLIES = frozenset(Reply)
@@ -42,7 +43,8 @@ def decode(packet: bytes) -> tuple[int, int, bytes] | None:
 class Channel:
     """Keeps `WINDOW` requests in flight, and sends them again until each is answered.
 
-    `patience` is the seconds to wait for any one reply.
+    `patience` is the seconds to wait for any one reply. Until the first, each new try is at the next of
+    `BAUDS`, since a board's rate follows from its clock.
     """
 
     def __init__(self, port: Any, patience: float) -> None:
@@ -53,6 +55,7 @@ class Channel:
         self._unanswered: dict[int, bytes] = {}
         self._replies: dict[int, tuple[Reply, bytes]] = {}
         self._partial = b""
+        self._other_bauds: Iterator[int] = cycle((*BAUDS[1:], BAUDS[0]))
 
     def exchange(self, requests: Iterable[tuple[Request, bytes]]) -> Iterator[tuple[Reply, bytes]]:
         """The reply to each request, in order. After an exchange that was left unfinished, say hello."""
@@ -79,6 +82,9 @@ class Channel:
                 what = "sent nothing that could be used" if heard else "was silent"
                 raise LineError(f"The board {what} for {self._patience:g} s")
             if now - sent >= self._interval:
+                if baud := next(self._other_bauds, None):
+                    with _line_errors():
+                        self._port.baudrate = baud
                 self._write(b"\0" + b"".join(self._unanswered.values()))
                 sent = now
             heard |= self._read()
@@ -93,6 +99,7 @@ class Channel:
             if code in _REPLIES and sequence in self._unanswered:
                 del self._unanswered[sequence]
                 self._replies[sequence] = Reply(code), payload
+                self._other_bauds = iter(())
         return bool(received)
 
     def _write(self, packets: bytes) -> None:

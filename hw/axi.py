@@ -3,13 +3,12 @@
 from typing import Any
 
 from amaranth import Module
-from amaranth.lib import memory, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from keelnet.hw.config import Config
 from keelnet.hw.engine import Engine
-from keelnet.hw.pipeline import delay
-from keelnet.hw.ram import Ram
+from keelnet.hw.ram import Ram, inferred
 from keelnet.model.formats import VALUE_BITS
 
 
@@ -68,14 +67,4 @@ class Portable:
     """The platform for no chip in particular: its RAMs have the form that every synthesiser infers."""
 
     def lower_ram(self, ram: Ram) -> Module:
-        m = Module()
-        m.submodules.words = words = memory.Memory(shape=ram.width, depth=ram.depth, init=ram.init)
-        write, read = words.write_port(), words.read_port()
-        m.d.comb += [
-            write.addr.eq(ram.write_address),
-            write.data.eq(ram.write_data),
-            write.en.eq(ram.write_enable),
-            read.addr.eq(ram.read_address),
-            ram.read_data.eq(delay(m, read.data)),
-        ]
-        return m
+        return inferred(ram)

@@ -14,10 +14,12 @@ from keelnet.model.formats import BIAS_BITS, OPERAND_BITS, PRODUCT_SHIFT, SHIFT_
 class BatchNorm(wiring.Component):
     """`formats.rescale` on each slot, in `WIDE` cycles. `shift` counts in `SHIFT_STEP`s.
 
-    The sum in slot n has at most `bits[n]` bits, and no shift is more than such a sum needs.
+    The sum in slot n has at most `bits[n]` bits, and no shift is more than such a sum needs. With `steady`,
+    the constants come before the sums and hold until `wide` is used, so they need no registers.
     """
 
-    def __init__(self, bits: list[int]) -> None:
+    def __init__(self, bits: list[int], steady: bool = False) -> None:
+        self._steady = steady
         self._shifts = [range(0, max(n - OPERAND_BITS, 0) + SHIFT_STEP, SHIFT_STEP) for n in bits]
         super().__init__(
             {
@@ -31,9 +33,9 @@ class BatchNorm(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        bias = delay(m, self.bias, MULTIPLIER_LATENCY)
+        gain, offset, bias = self.multiplier, self.bias, delay(m, self.bias, MULTIPLIER_LATENCY)
         for slot, (value, shifts) in enumerate(zip(self.sums, self._shifts, strict=True)):
-            if slot % 4 == 0:
+            if slot % 4 == 0 and not self._steady:
                 gain, offset = copy(m, self.multiplier), copy(m, bias)
             m.submodules[f"multiplier{slot}"] = multiplier = Multiplier(OPERAND_BITS)
             shifted = select(self.shift, [value.shift_right(shift) for shift in shifts])

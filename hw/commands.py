@@ -12,6 +12,7 @@ from keelnet.hw.pipeline import delay, select
 from keelnet.hw.ports import HearingPort, core_signature
 from keelnet.hw.protocol import DECISION_BYTES, LOGIT_BYTES, LOGITS_PER_REPLY, REPORT, Reply, Request, Source
 from keelnet.hw.states import OneHot
+from keelnet.hw.timing import Timing
 
 SETTLE = 4  # Cycles from a change at the engine's ports to its effect on every register here.
 
@@ -72,15 +73,16 @@ class Commands(wiring.Component):
         report = Signal(len(hearing.report.as_value()), reset_less=True)
 
         busy, checking = delay(m, engine.busy), delay(m, image.checking, 3)
-        checksum = delay(m, image.checksum)
+        far = Timing(self.config).far
+        checksum = delay(m, image.checksum, far)
         matches = delay(m, delay(m, Cat(byte.any() for byte in _bytes(checksum ^ recent[-32:]))) == 0)
-        unread, logit = delay(m, engine.logits.valid), delay(m, engine.logits.payload)
+        unread, logit = delay(m, engine.logits.valid), delay(m, engine.logits.payload, far)
 
-        status = Cat(self.image_valid, Const(0, 31), checksum, delay(m, image.identity))
+        status = Cat(self.image_valid, Const(0, 31), checksum, delay(m, image.identity, far))
         status_bytes = _bytes(status) + [Const(value, 8) for value in self.config.to_bytes()]
         logit_bytes = _bytes(Cat(logit.value, delay(m, engine.decision), Const(0, 8 * DECISION_BYTES)))
         index = Signal(range(len(status_bytes)), reset_less=True)
-        columns = [delay(m, select(index[3:], status_bytes[start::8])) for start in range(8)]
+        columns = [delay(m, select(index[3:], status_bytes[start::8]), far) for start in range(8)]
         status_byte = delay(m, select(index[:3], columns))
         logit_byte = delay(m, select(index[:3], logit_bytes))
         report_byte = delay(m, select(index[:3], _bytes(report)))

@@ -8,6 +8,7 @@ from keelnet.model.errors import KeelnetError
 from keelnet.model.frontend import CHOICES, Frontend
 
 REVISION = 1  # Of the memory layouts and the pipeline. A host programs only engines of its own revision.
+_SERIAL = 1 << 16  # Added to the revision in a serial engine's status.
 CLUSTER_LANES = 16
 LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 DEPTHS = (
@@ -79,8 +80,11 @@ class Config:
     outputs: int = 512
 
     hearing: Hearing | None = None
+    serial: bool = False  # The design is that of `hw.serial`, which has one lane.
 
     def __post_init__(self) -> None:
+        if self.serial and self.lanes != 1:
+            raise KeelnetError(f"A serial engine has one lane, not {self.lanes}.")
         if self.lanes not in LANE_COUNTS:
             raise KeelnetError(f"{self.lanes} lanes cannot be built; choose a power of two from 1 to 128.")
 
@@ -100,17 +104,18 @@ class Config:
 
     def to_bytes(self) -> bytes:
         """What a device says of itself. See docs/protocol.md."""
-        sizes = _SIZES.pack(REVISION, *(getattr(self, name) for name in SIZES))
+        sizes = _SIZES.pack(REVISION + _SERIAL * self.serial, *(getattr(self, name) for name in SIZES))
         return sizes + (self.hearing.to_bytes() if self.hearing else b"")
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Config":
-        if len(data) - _SIZES.size not in (0, _HEARING.size) or _SIZES.unpack_from(data)[0] != REVISION:
+        kind = int.from_bytes(data[:4], "little") - REVISION
+        if len(data) - _SIZES.size not in (0, _HEARING.size) or kind not in (0, _SERIAL):
             raise KeelnetError(
                 "The board holds an engine from another release of keelnet; build and flash the design again."
             )
         sizes, rest = dict(zip(SIZES, _SIZES.unpack_from(data)[1:], strict=True)), data[_SIZES.size :]
-        return cls(**sizes, hearing=Hearing.from_bytes(rest) if rest else None)
+        return cls(**sizes, hearing=Hearing.from_bytes(rest) if rest else None, serial=bool(kind))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Config":
@@ -120,5 +125,5 @@ class Config:
         return cls(**stored | {"hearing": hearing})
 
 
-SIZES = tuple(field.name for field in fields(Config) if field.name != "hearing")
+SIZES = tuple(field.name for field in fields(Config) if field.name not in ("hearing", "serial"))
 _SIZES = struct.Struct(f"<{1 + len(SIZES)}I")

@@ -6,12 +6,11 @@ from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from keelnet.hw.front.parts import read, write
 from keelnet.hw.layout import Layout
 from keelnet.hw.pipeline import delay
 from keelnet.hw.pool import greater
 from keelnet.hw.ports import Logit
-from keelnet.hw.ram import Ram
+from keelnet.hw.ram import RAM_LATENCY, Ram
 from keelnet.hw.store import read_port
 from keelnet.model.decision import TOTAL_BITS, UNKNOWN
 
@@ -22,7 +21,8 @@ class Decider(wiring.Component):
     After as many frames as the header says, it strobes `decided` with a new `decision`.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, ram_latency: int = RAM_LATENCY) -> None:
+        self._latency = ram_latency
         self._classes = layout.memories["thresholds"].depth
         super().__init__(
             {
@@ -37,21 +37,26 @@ class Decider(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.totals = totals = Ram(TOTAL_BITS, self._classes)
+        m.submodules.totals = totals = Ram(TOTAL_BITS, self._classes, latency=self._latency)
         index, frames = Signal(range(self._classes)), Signal.like(self.header.average_last)
-        m.d.comb += self.thresholds.address.eq(index)
-        before = delay(m, Mux(delay(m, frames == 0), 0, read(m, totals, index, signed(TOTAL_BITS))))
+        m.d.comb += [self.thresholds.address.eq(index), totals.read_address.eq(index)]
+        before = delay(m, Mux(delay(m, frames == 0), 0, totals.read_data.as_signed()))
 
         # These hold while one logit is weighed.
-        total, least, best = (Signal(signed(TOTAL_BITS), reset_less=True) for _ in range(3))
+        total, best = (Signal(signed(TOTAL_BITS), reset_less=True) for _ in range(2))
         current, winner = (Signal.like(index, reset_less=True) for _ in range(2))
         with m.If(self.valid):
-            m.d.sync += [total.eq(before + self.logit.value), least.eq(self.thresholds.data.least)]
+            m.d.sync += total.eq(before + self.logit.value)
             m.d.sync += [current.eq(index), index.eq(Mux(self.logit.last, 0, index + 1))]
         added, sure = delay(m, self.valid), Signal()
-        write(m, totals, added, current, total)
-        reaches = ~delay(m, greater(least, total))
-        with m.If(delay(m, added) & (delay(m, current == 0) | delay(m, greater(total, best)))):
+        m.d.comb += [
+            totals.write_enable.eq(added),
+            totals.write_address.eq(current),
+            totals.write_data.eq(total),
+        ]
+        # Both comparisons share the inverse of the total. The new index has not reached the thresholds yet.
+        reaches, beats = delay(m, (self.thresholds.data.least + ~total)[-1]), delay(m, greater(total, best))
+        with m.If(delay(m, added) & (delay(m, current == 0) | beats)):
             m.d.sync += [best.eq(total), winner.eq(current), sure.eq(reaches)]
 
         ended = delay(m, self.valid & self.logit.last, 3)

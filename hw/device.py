@@ -12,6 +12,9 @@ from keelnet.hw.i2s import I2sClocks, I2sReceiver
 from keelnet.hw.link import Link
 from keelnet.hw.listener import make_core
 from keelnet.hw.pipeline import delay
+from keelnet.hw.protocol import BAUD
+from keelnet.hw.serial.banks import Plan
+from keelnet.hw.serial.loader import FLASH_PINS, Loader
 from keelnet.hw.uart import CHARACTER_BITS
 
 HEARING_PINS = {
@@ -35,13 +38,18 @@ class Device(wiring.Component):
 
     A device with a front end also has the I2S pins, and `fault`, which is that of `ports.Verdict`.
 
-    `image` is what the engine's memories start with; None leaves them empty. A simulation may give an
-    `engine` of its own, and may drive `preloaded`.
+    `image` is what the engine's memories start with; None leaves them empty. A serial design takes its
+    image through the flash pins instead, and is deaf until it has. A simulation may give an `engine` of
+    its own, and may drive `preloaded`. The I2S pins keep time by `baud`, the rate that `divisor` gives.
     """
 
-    def __init__(self, config: Config, image: bytes | None, divisor: Any, *, engine: Any = None) -> None:
+    def __init__(
+        self, config: Config, image: bytes | None, divisor: Any, *, baud: int = BAUD, engine: Any = None
+    ) -> None:
+        self._loader, self._baud = None, baud
         if engine is None:
             engine = make_core(config, image)
+            self._loader = Loader(sum(map(len, Plan(config).runs))) if config.serial else None
         self.engine, self.link = engine, Link(config, divisor)
         self.preloaded = Signal(init=image is not None)
         self._hearing = config.hearing
@@ -52,7 +60,9 @@ class Device(wiring.Component):
             "decided": Out(1),
             "leds": Out(8),
         }
-        super().__init__(pins | (HEARING_PINS if config.hearing else {}))
+        super().__init__(
+            pins | (HEARING_PINS if config.hearing else {}) | (FLASH_PINS if self._loader else {})
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -79,11 +89,34 @@ class Device(wiring.Component):
         with m.Elif(~left[-1]):
             m.d.sync += left.eq(left - 1)
         m.d.sync += [self.decided.eq(~left[-1]), self.leds.eq(Cat(self.decision[:6], flip, ready))]
+        if self._loader:
+            self._add_loader(m, self._loader)
         return m
 
+    def _add_loader(self, m: Module, loader: Loader) -> None:
+        m.submodules.loader = loader
+        ours, image = loader.image, self.engine.image
+        m.d.comb += [getattr(self, pin).eq(getattr(loader, pin)) for pin in FLASH_PINS if pin != "flash_in"]
+        m.d.comb += [
+            loader.flash_in.eq(self.flash_in),
+            ours.checking.eq(image.checking),
+            ours.checksum.eq(image.checksum),
+            self.link.preloaded.eq(loader.intact),
+        ]
+        with m.If(~loader.done):
+            m.d.comb += [
+                self.link.rx.eq(1),
+                image.rewind.eq(ours.rewind),
+                image.upload.valid.eq(ours.upload.valid),
+                image.upload.payload.eq(ours.upload.payload),
+            ]
+        if self._hearing:
+            with m.If(~self.link.image_valid):
+                m.d.comb += self.engine.microphone.steady.eq(0)
+
     def _add_microphone(self, m: Module, rate: int) -> None:
-        m.submodules.i2s = receiver = I2sReceiver(rate, self.link.divisor)
-        m.submodules.i2s_clocks = clocks = I2sClocks(rate, self.link.divisor)
+        m.submodules.i2s = receiver = I2sReceiver(rate, self.link.divisor, self._baud)
+        m.submodules.i2s_clocks = clocks = I2sClocks(rate, self.link.divisor, self._baud)
         wiring.connect(m, receiver.microphone, self.engine.microphone)
         m.d.comb += [
             getattr(receiver, pin).eq(getattr(self, f"i2s_{pin}")) for pin in ("clock", "select", "data")

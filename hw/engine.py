@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -17,7 +17,7 @@ from keelnet.hw.pipeline import copy, delay, join
 from keelnet.hw.ports import engine_signature
 from keelnet.hw.sequencer import Sequencer
 from keelnet.hw.store import read_port
-from keelnet.hw.timing import Timing
+from keelnet.hw.timing import STORE_LATENCY, Timing
 
 
 class Engine(wiring.Component):
@@ -63,7 +63,7 @@ class Engine(wiring.Component):
             reading.eq(start | (reading & ~sequencer.release & ~outputs.decided)),
             drain.running.eq(start | (drain.running & ~outputs.decided)),
         ]
-        header = stores.header[0].data
+        header, known = stores.header[0].data, delay(m, Const(1), STORE_LATENCY)  # After power-up.
         if config.hearing:
             m.d.comb += self.header.eq(delay(m, header))
             for name in HEARING_STORES:
@@ -73,7 +73,7 @@ class Engine(wiring.Component):
             drain.order.eq(sequencer.order),
             inputs.header.eq(header),
             inputs.discard.eq(self.discard),
-            inputs.free.eq(~reading),
+            inputs.free.eq(~reading & known),
             inputs.hold.eq(drain.writing),
             inputs.start.eq(start),
             outputs.header.eq(header),

@@ -1,4 +1,4 @@
-"""An I2S input, and clocks for a microphone that has none. `divisor` is the clocks in a bit of the UART."""
+"""An I2S input, and clocks for a microphone that has none. The chip runs at `divisor` times `baud`."""
 
 from typing import Any
 
@@ -17,9 +17,9 @@ SLOT_BITS = 32  # Of each channel, in the clocks that we make.
 _FRACTION = 22
 
 
-def _pace(rate: int, divisor: Any) -> tuple[int, Any]:
+def _pace(rate: int, divisor: Any, baud: int) -> tuple[int, Any]:
     """A step for each clock, and what the steps add up to in one period of `rate`."""
-    return round(rate / BAUD * 2**_FRACTION), Value.cast(divisor).shift_left(_FRACTION)
+    return round(rate / baud * 2**_FRACTION), Value.cast(divisor).shift_left(_FRACTION)
 
 
 class I2sReceiver(wiring.Component):
@@ -28,8 +28,8 @@ class I2sReceiver(wiring.Component):
     `clock` may run at a quarter of ours at most. Every sample is timed against `rate`.
     """
 
-    def __init__(self, rate: int, divisor: Any) -> None:
-        self._step, self._period = _pace(rate, divisor)
+    def __init__(self, rate: int, divisor: Any, baud: int = BAUD) -> None:
+        self._step, self._period = _pace(rate, divisor, baud)
         super().__init__({"clock": In(1), "select": In(1), "data": In(1), "microphone": Out(Microphone)})
 
     def elaborate(self, platform: Any) -> Module:
@@ -69,8 +69,8 @@ class I2sReceiver(wiring.Component):
 class I2sClocks(wiring.Component):
     """`clock` and `select` for `rate` samples a second, each edge on the nearest of our cycles."""
 
-    def __init__(self, rate: int, divisor: Any) -> None:
-        self._step, self._period = _pace(4 * SLOT_BITS * rate, divisor)
+    def __init__(self, rate: int, divisor: Any, baud: int = BAUD) -> None:
+        self._step, self._period = _pace(4 * SLOT_BITS * rate, divisor, baud)
         super().__init__({"clock": Out(1), "select": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:

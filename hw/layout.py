@@ -8,6 +8,7 @@ from amaranth.utils import ceil_log2
 
 from keelnet.hw.config import Config
 from keelnet.hw.ports import IDENTITY_BITS
+from keelnet.hw.serial.constants import constants
 from keelnet.model import formats, scaling
 from keelnet.model.decision import AVERAGE_BITS, TOTAL_BITS
 
@@ -15,16 +16,19 @@ VALUE = signed(formats.VALUE_BITS)
 TABLE_SIZE = 1 << formats.VALUE_BITS
 HEARING_STORES = ("order", "gains", "thresholds")
 LONGEST_WAIT = 64  # Cycles that one idle round can last in any engine.
+WORD_BYTES = 4  # Of a serial design's memories.
 
 
 class Memory(NamedTuple):
     shape: Any
     depth: int
     copies: int = 1
+    aligned: bool = False  # A word takes a power of two of bytes.
 
     @property
     def word_bytes(self) -> int:
-        return -(-self.shape.size // 8)
+        size = -(-self.shape.size // 8)
+        return 1 << ceil_log2(size) if self.aligned else size
 
     @property
     def copy_bytes(self) -> int:
@@ -102,10 +106,10 @@ class Layout:
         }
 
         def memory(fields: dict[str, Any], depth: int, copies: int = 1) -> Memory:
-            return Memory(StructLayout(fields), depth, copies)
+            return Memory(StructLayout(fields), depth, copies, config.serial)
 
         def banked(shape: Any) -> Memory:
-            return Memory(ArrayLayout(shape, config.width), config.banks, config.clusters)
+            return Memory(ArrayLayout(shape, config.width), config.banks, config.clusters, config.serial)
 
         self.memories = {
             "header": memory(header, 2),
@@ -128,12 +132,25 @@ class Layout:
                 "shift": range(len(scaling.SHIFTS)),
                 "offset": signed(scaling.OFFSET_BITS),
             }
-            self.memories |= {
-                # For each byte of a frame: its place among the front end's values, and among the gains.
-                "order": memory({"place": places, "group": range(hearing.gains)}, hearing.order),
-                "gains": memory(gain, hearing.gains),
-                "thresholds": memory({"least": signed(TOTAL_BITS)}, hearing.thresholds),
-            }
+            # For each byte of a frame: its place among the front end's values, and among the gains.
+            order = {"place": places, "group": range(hearing.gains)}
+            thresholds = memory({"least": signed(TOTAL_BITS)}, hearing.thresholds)
+            if config.serial:  # Its processor reads whole words.
+                whole = signed(8 * WORD_BYTES)
+                self.memories |= {
+                    "thresholds": thresholds,
+                    "order": memory(dict.fromkeys(order, whole.width // 2), hearing.order),
+                    "gains": memory(dict.fromkeys(gain, whole), hearing.gains),
+                    "constants": memory(
+                        {"value": whole}, sum(map(len, constants(hearing.frontend).values()))
+                    ),
+                }
+            else:
+                self.memories |= {
+                    "order": memory(order, hearing.order),
+                    "gains": memory(gain, hearing.gains),
+                    "thresholds": thresholds,
+                }
 
         # From the sequencer to the clusters, each cycle.
         self.issue = StructLayout(

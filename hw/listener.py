@@ -14,11 +14,19 @@ from keelnet.hw.layout import Layout
 from keelnet.hw.pipeline import copy, delay
 from keelnet.hw.ports import Microphone, Verdict, core_signature
 from keelnet.hw.protocol import Source
+from keelnet.hw.serial.engine import SerialEngine
+from keelnet.hw.serial.extractor import SerialExtractor
+from keelnet.hw.timing import Timing
+
+
+def make_engine(config: Config, image: bytes | None = None) -> Any:
+    """A serial engine's memories cannot start out with `image`; `hw.serial.loader` brings it."""
+    return SerialEngine(config) if config.serial else Engine(config, image)
 
 
 def make_core(config: Config, image: bytes | None) -> Any:
     """What stands behind the link: the engine, with a front end if the `Config` has one."""
-    return Listener(config, image) if config.hearing else Engine(config, image)
+    return Listener(config, image) if config.hearing else make_engine(config, image)
 
 
 class Listener(wiring.Component):
@@ -38,13 +46,16 @@ class Listener(wiring.Component):
         m = Module()
         hearing, microphone, report = self.hearing, self.microphone, self.hearing.report
         flushing, forgetting = Signal(), Signal()
-        extractor, decider = Extractor(self._frontend, self._config), Decider(Layout(self._config))
-        m.submodules.engine = engine = Engine(self._config, self._image)
+        serial = self._config.serial
+        extractor = (SerialExtractor if serial else Extractor)(self._frontend, self._config)
+        decider = Decider(Layout(self._config), Timing(self._config).ram)
+        m.submodules.engine = engine = make_engine(self._config, self._image)
         m.submodules.extractor = ResetInserter(copy(m, flushing))(extractor)
         m.submodules.decider = ResetInserter(forgetting)(decider)
         wiring.connect(m, engine.image, wiring.flipped(self.image))
-        for reader, name in ((extractor, "order"), (extractor, "gains"), (decider, "thresholds")):
-            wiring.connect(m, getattr(reader, name), getattr(engine, name))
+        for name in ("shared",) if serial else ("order", "gains"):
+            wiring.connect(m, getattr(extractor, name), getattr(engine, name))
+        wiring.connect(m, decider.thresholds, engine.thresholds)
 
         features, alone = (delay(m, hearing.source == source) for source in (Source.FEATURES, Source.I2S))
         hears = delay(m, engine.header.hears)

@@ -12,6 +12,7 @@ from keelnet.hw.pipeline import delay
 from keelnet.hw.pool import greater
 from keelnet.hw.ports import Logit
 from keelnet.hw.ram import RAM_LATENCY, Ram
+from keelnet.hw.timing import Timing
 from keelnet.model.formats import WIDE_BITS
 
 
@@ -22,7 +23,7 @@ class OutputBuffer(wiring.Component):
     """
 
     def __init__(self, config: Config, layout: Layout) -> None:
-        self._depth = config.outputs
+        self._depth, self._timing = config.outputs, Timing(config)
         super().__init__(
             {
                 "header": In(layout.memories["header"].shape),
@@ -48,12 +49,12 @@ class OutputBuffer(wiring.Component):
         with m.If(final):
             m.d.sync += self.decision.eq(~best)
 
-        m.submodules.ram = ram = Ram(WIDE_BITS, self._depth)
+        m.submodules.ram = ram = Ram(WIDE_BITS, self._depth, latency=self._timing.ram)
         m.d.comb += [
             ram.write_enable.eq(delay(m, result.valid)),
             ram.write_address.eq(result.index),
             ram.write_data.eq(result.value),
-            logits.payload.value.eq(delay(m, ram.read_data)),
+            logits.payload.value.eq(delay(m, ram.read_data, self._timing.far)),
             logits.payload.last.eq(delay(m, ram.read_address == self.header.output_last)),
         ]
         left = Signal()

@@ -11,7 +11,8 @@ STATUS = struct.Struct("<?3xIQ")  # Image valid, checksum, identity; `Config.to_
 # The last decision, flags, and the counts of decisions, overruns and slips of the rate, as `ports.Report`.
 REPORT = struct.Struct("<BB3H")
 STEADY, OVERRUN = 1, 2
-BAUD = 3_000_000
+BAUDS = (3_000_000, 1_500_000, 1_000_000, 500_000)  # A device takes the first that its clock allows.
+BAUD = BAUDS[0]
 SEQUENCE_BITS = 16
 CRC_BYTES = 4
 

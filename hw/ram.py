@@ -7,6 +7,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
+from keelnet.hw.pipeline import delay
+
 RAM_LATENCY = 2
 SHALLOW = 64  # A RAM no deeper than this is made of logic, not of block RAM.
 
@@ -33,16 +35,17 @@ def tiling(width: int, depth: int, shapes: Sequence[tuple[int, int]]) -> Tiling:
 class Ram(wiring.Component):
     """One write port and one read port, on one clock. Words that `init` leaves out start as zero.
 
-    `read_data` holds the word at `read_address` of `RAM_LATENCY` cycles before. A read sees a write
+    `read_data` holds the word at `read_address` of `latency` cycles before. A read sees a write
     from the cycle after it. A read in the very cycle of the write is undefined in a block RAM, so
     this behavioural twin then gives a word that is neither the old nor the new one, and a design
     that relies on either fails its tests.
 
-    A platform swaps in its own with a method `lower_ram(ram)`, for RAMs deeper than `SHALLOW`.
+    A platform swaps in its own with a method `lower_ram(ram)`, for RAMs deeper than its `shallow`, by
+    default `SHALLOW`. Only a serial design, and so only its platform, has RAMs of another latency.
     """
 
-    def __init__(self, width: int, depth: int, init: Sequence[int] = ()) -> None:
-        self.width, self.depth, self.init = width, depth, init
+    def __init__(self, width: int, depth: int, init: Sequence[int] = (), latency: int = RAM_LATENCY) -> None:
+        self.width, self.depth, self.init, self.latency = width, depth, init, latency
         super().__init__(
             {
                 "read_address": In(range(depth)),
@@ -55,7 +58,7 @@ class Ram(wiring.Component):
 
     def elaborate(self, platform: Any) -> Any:
         on_chip = hasattr(platform, "lower_ram")
-        if on_chip and self.depth > SHALLOW:
+        if on_chip and self.depth > getattr(platform, "shallow", SHALLOW):
             return platform.lower_ram(self)
         m = Module()
         attrs = {"ram_style": "distributed"} if on_chip else {}
@@ -75,5 +78,20 @@ class Ram(wiring.Component):
             word = Mux(collision, ~word ^ (~word == self.write_data), word)
         fetched, held = Signal(self.width, reset_less=True), Signal(self.width, reset_less=True)
         m.d.sync += [fetched.eq(word), held.eq(fetched)]
-        m.d.comb += self.read_data.eq(held)
+        m.d.comb += self.read_data.eq(held if self.latency == RAM_LATENCY else fetched)
         return m
+
+
+def inferred(ram: Ram, **attrs: Any) -> Module:
+    """`ram` in the form that every synthesiser takes for a block RAM. `attrs` are hints to it."""
+    m = Module()
+    m.submodules.words = words = memory.Memory(shape=ram.width, depth=ram.depth, init=ram.init, attrs=attrs)
+    write, read = words.write_port(), words.read_port()
+    m.d.comb += [
+        write.addr.eq(ram.write_address),
+        write.data.eq(ram.write_data),
+        write.en.eq(ram.write_enable),
+        read.addr.eq(ram.read_address),
+        ram.read_data.eq(delay(m, read.data, ram.latency - 1)),
+    ]
+    return m

@@ -21,12 +21,20 @@ HELD = SUM + 3  # A round's greatest sums are in the holding registers.
 WIDE = MULTIPLIER_LATENCY + 2
 NARROW = WIDE + STORE_LATENCY
 
+# In the serial engine: a round's cycles before its steps; from a step's first cycle to its operands; and a
+# round's cycles between its steps and its beats, in the last two of which the table and a beat are read.
+SERIAL_HEAD, SERIAL_OPERAND = 8, 5
+SERIAL_TAIL = SERIAL_OPERAND + (HELD - 1 - OPERAND) + WIDE
+
 
 class Timing:
     """Cycles since the sequencer issued a step; from `held` on, a round's last, for its first beat."""
 
     def __init__(self, config: Config) -> None:
         self.hops = int(config.clusters > 1)  # Registers on the way to a cluster.
+        # Where a value holds still, a serial design saves its cells and leaves out these registers:
+        self.far = int(not config.serial)  # one for the way across the chip,
+        self.ram = RAM_LATENCY - config.serial  # and that of a RAM's output.
         self.tree = config.drain.bit_length()
         self.read = self.hops + READ
         self.held = self.hops + HELD
@@ -36,3 +44,5 @@ class Timing:
         self.result = self.summed + WIDE + 1  # A logit is at the output buffer.
         self.decided = self.result + 3
         self.start = LEAST_ROUND + 3  # From taking a frame's last word to the first step.
+        if config.serial:  # Here a round's beats are its last cycles, and count from the very last.
+            self.start, self.held, self.bus, self.result, self.decided = 3, 0, 1, 1, 4

@@ -16,7 +16,7 @@ from keelnet.hw.device import Device, connect_engine
 from keelnet.hw.listener import make_core
 from keelnet.hw.ports import core_signature
 from keelnet.hw.protocol import BAUD, Source
-from keelnet.hw.uart import MIN_DIVISOR
+from keelnet.hw.uart import CHARACTER_BITS, MIN_DIVISOR
 from keelnet.sim.rtl import rtl_key, verilog
 from keelnet.sim.terminal import Pins, Terminal
 
@@ -123,6 +123,8 @@ class BoardPins(Pins):
         )
         if image is not None:
             self._library.preload(self._harness, image, len(image))
+            if config.serial:  # It reads its image back, a byte a cycle, before it hears.
+                self.listen(1 + len(image) // (CHARACTER_BITS * MIN_DIVISOR))
 
     def play(self, samples: NDArray[np.integer], rate: float, slot: int = 32) -> list[int]:
         """Be an I2S source of 24-bit `samples`, in slots of `slot` bits. Gives the decisions on the pins."""

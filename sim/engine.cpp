@@ -29,6 +29,7 @@ extern "C" int64_t run(const uint8_t* image, int64_t image_bytes, const uint8_t*
         at += top.image___05Fupload___05Fready;
     }
     top.image___05Fupload___05Fvalid = 0;
+    for (int64_t wait = 0; top.image___05Fchecking && wait < image_bytes; ++wait) tick(top);
 
     top.logits___05Fready = 1;
     int64_t word = 0, logit = 0, finished = 0, deadline = patience;

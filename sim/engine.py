@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keelnet.hw.config import Config
-from keelnet.hw.engine import Engine
+from keelnet.hw.listener import make_engine
 from keelnet.model.errors import KeelnetError
 from keelnet.model.formats import WIDE_BITS
 from keelnet.sim import verilator
@@ -28,7 +28,7 @@ def run_engine(
     """`frames` one after another, or with `eager` back to back. `cycles` only sets the time-out."""
     library = verilator.library(
         rtl_key("engine", config),
-        lambda: {"top.v": verilog(Engine(config))},
+        lambda: {"top.v": verilog(make_engine(config))},
         Path(__file__).with_suffix(".cpp"),
         {"WORD_BYTES": config.drain},
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keelnet.hw.config import Config
-from keelnet.hw.engine import Engine
+from keelnet.hw.listener import make_engine
 from keelnet.sim.bench import run_bench
 from keelnet.sim.rtl import rtl_key
 
@@ -44,14 +44,14 @@ class Expected(NamedTuple):
             f"on cycle {cycle} of frame {frame}: the RTL gave {got}, the golden model {wanted}."
         )
 
-    def check(self, make_engine: Callable[[Config], Any] = Engine) -> None:
+    def check(self, make: Callable[[Config], Any] = make_engine) -> None:
         """Raises `KeelnetError` at the first difference."""
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "expected.npz")
             np.savez(file, **self._asdict())
             run_bench(
-                rtl_key(make_engine.__name__, self.engine),
-                lambda: make_engine(self.engine),
+                rtl_key(make.__name__, self.engine),
+                lambda: make(self.engine),
                 "keelnet.sim.engine_bench",
                 env={FILE_VARIABLE: str(file)},
             )

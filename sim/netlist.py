@@ -10,12 +10,13 @@ from keelnet.sim.terminal import Pins, Terminal
 class NetlistBoard(Terminal):
     """A context in which `port` is the serial port of a chip just configured with `netlist`.
 
-    `netlist` and `divisor` are those of a `boards.build.Synthesis`. The memories start with the netlist's
-    own contents, and every gate runs in every cycle, so a small divisor saves much time.
+    `netlist` is that of a `boards.build.Synthesis`, and `divisor` is its divisor times its `prescale`. The
+    memories start with the netlist's own contents, and every gate runs in every cycle, so a small divisor
+    saves much time. `flash` is what an SPI flash on the design's pins holds.
     """
 
-    def __init__(self, netlist: Path, divisor: int) -> None:
-        key = rtl_key(netlist, cells.MODELS, Path(cells.__file__))
-        pins = Pins(key, lambda: cells.sources(netlist), divisor)
-        pins.listen(1)  # Until the PLL has locked.
+    def __init__(self, netlist: Path, divisor: int, flash: bytes = b"") -> None:
+        key = rtl_key(netlist, *cells.MODELS.values(), Path(cells.__file__))
+        pins = Pins(key, lambda: cells.sources(netlist), divisor, flash=flash)
+        pins.listen(3)  # Until the PLL has locked, and an iCE40 has waited for its block RAMs.
         super().__init__(pins)

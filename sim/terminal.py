@@ -20,16 +20,23 @@ _LISTEN_BYTES = 16  # and the bytes' time between them while only listening.
 class Pins:
     """A running design whose module `top` has the pins `clk`, `rx` and `tx`, at `divisor` clocks a bit.
 
-    `key` and `sources` are those of `verilator.library`. Other inputs are held low.
+    `key` and `sources` are those of `verilator.library`. Other inputs are held low. With `flash`, the design
+    has the pins of `hw.serial.loader`, and on them an SPI flash that holds it and starts out asleep.
     """
 
     def __init__(
-        self, key: str, sources: verilator.Sources, divisor: int, defines: Mapping[str, object] = {}
+        self,
+        key: str,
+        sources: verilator.Sources,
+        divisor: int,
+        defines: Mapping[str, object] = {},
+        flash: bytes = b"",
     ) -> None:
-        self.divisor = divisor
+        self.divisor, self._flash = divisor, flash  # The harness keeps only a pointer to it.
+        defines = {**defines, "FLASH": int(bool(flash))}
         self._library = verilator.library(key, sources, Path(__file__).with_name("uart.cpp"), defines)
         self._library.create.restype = ctypes.c_void_p
-        self._harness = ctypes.c_void_p(self._library.create(divisor))
+        self._harness = ctypes.c_void_p(self._library.create(divisor, flash, len(flash)))
 
     def send(self, data: bytes) -> bytes:
         """Run while `data` goes in on `rx`, and return what came out on `tx` meanwhile."""
@@ -47,6 +54,10 @@ class Pins:
     def working(self) -> bool:
         """False only if the design is known to be at rest."""
         return bool(self._library.working(self._harness))
+
+    @property
+    def flash_awake(self) -> bool:
+        return bool(self._library.flash_awake(self._harness))
 
     def close(self) -> None:
         self._library.destroy(self._harness)

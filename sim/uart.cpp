@@ -1,5 +1,6 @@
 // Clocks a design whose pins are `clk`, `rx` and `tx`, and is the UART at the other end of those pins.
 // With VIRTUAL_BOARD defined, it also drives the further ports of `board.BoardTop`.
+// With FLASH set, it is also the SPI flash on the design's pins.
 
 #include <cstdint>
 
@@ -9,6 +10,27 @@ namespace {
 
 constexpr int CHARACTER_BITS = 10;
 
+// Mode 0. Asleep it heeds only the command to wake, and awake those to read and to sleep.
+struct Flash {
+    const uint8_t* bytes = nullptr;
+    uint32_t size = 0, edges = 0, request = 0;
+    bool awake = false, clock = false, out = true;
+
+    bool step(bool deselected, bool now, bool in) {
+        if (deselected) {
+            if (edges == 8 && (request & 0xFF) == (awake ? 0xB9 : 0xAB)) awake = !awake;
+            edges = 0, out = true;
+        } else if (now && !clock) {
+            if (edges++ < 32) request = request << 1 | in;
+        } else if (!now && clock && awake && edges >= 32 && request >> 24 == 0x03) {
+            const uint32_t at = (request & 0xFFFFFF) + (edges - 32) / 8;
+            out = at >= size || bytes[at] >> (7 - edges % 8) & 1;
+        }
+        clock = now;
+        return out;
+    }
+};
+
 struct Harness {
     VerilatedContext context;
     Vtop top{&context};
@@ -17,8 +39,12 @@ struct Harness {
     int phase = -1;  // Cycles since the start bit on `tx`, or -1 while it is idle.
     int place = 0;   // The next bit to sample there.
     unsigned character = 0;
+    Flash flash;
 
     void cycle() {
+#if FLASH
+        top.flash_in = flash.step(top.flash_select, top.flash_clock, top.flash_out);
+#endif
 #ifdef VIRTUAL_BOARD
         top.engine_clk = top.awake;
 #endif
@@ -49,8 +75,10 @@ struct Harness {
 
 extern "C" {
 
-Harness* create(int divisor) {
+Harness* create(int divisor, const uint8_t* flash, int flash_size) {
     auto* harness = new Harness;
+    harness->flash.bytes = flash;
+    harness->flash.size = flash_size;
     harness->bit = divisor;
     harness->top.rx = 1;
     harness->top.eval();
@@ -58,6 +86,8 @@ Harness* create(int divisor) {
 }
 
 void destroy(Harness* harness) { delete harness; }
+
+int flash_awake(Harness* harness) { return harness->flash.awake; }
 
 void set_bit(Harness* harness, double cycles) { harness->bit = cycles; }
 

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 import keelnet
+from keelnet.model.decision import UNKNOWN, decide
 
 FRONTEND = keelnet.Frontend(32000, 2, length=256, advance=192, fft=64, bands=12, fold=(48,))
 LABELS = ["low", "middle", "=high"]
@@ -40,3 +41,16 @@ def network(seed=0):
 def small(seed=0, frontend=FRONTEND, **options):
     calibration = frontend.features(frontend.frames(audio(100, frontend=frontend)))
     return keelnet.compile(network(seed), calibration, lanes=4, labels=LABELS, frontend=frontend, **options)
+
+
+def decisions(design, samples):
+    """What the pins must show for `samples` over I2S."""
+    wide, average = design.hear(design.frontend.frames(samples)), design.rule.average
+    least = design.rule.least(wide.shape[1], design.graph.output_scale)
+    made = (decide(wide[at : at + average], least) for at in range(0, len(wide) - average + 1, average))
+    return [UNKNOWN if decision is None else decision for decision in made]
+
+
+def play(line, samples, rate=FRONTEND.sample_rate, **options):
+    """Over I2S, after two samples from which the board learns that the rate is right."""
+    return line.board.play(np.pad(samples, (2, 40)), rate, **options)

@@ -21,6 +21,7 @@ class Line:
         self._power_up, self.board = partial(power_up, image), power_up(image)
         self.now, self.sent, self.faults, self.damaged, self.at = 0.0, 0, 0.0, 0, {}
         self.connected, self.timeout, self.write_timeout = True, None, None
+        self.baudrate = self.board_baud = 3_000_000  # Only bytes at the board's rate get through.
         self._random, self._sending = random.Random(1), False
         self._outgoing, self._incoming = bytearray(), deque()
 
@@ -42,7 +43,7 @@ class Line:
         return sum(len(data) for due, data in self._incoming if due <= self.now)
 
     def write(self, data):
-        self._outgoing += self._damage(data)
+        self._outgoing += self._damage(data if self.baudrate == self.board_baud else data[::-1])
 
     def read(self, _):
         deadline = self.now + self.timeout

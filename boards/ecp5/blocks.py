@@ -8,7 +8,7 @@ from typing import Any
 
 from amaranth import Array, Cat, ClockSignal, Const, Instance, Module, Signal
 
-from keelnet.boards.catalog import ECP5_RAM_SHAPES
+from keelnet.boards.chips import ECP5_RAM_SHAPES
 from keelnet.hw.multiplier import Multiplier
 from keelnet.hw.pipeline import delay
 from keelnet.hw.ram import RAM_LATENCY, Ram, Tiling, tiling

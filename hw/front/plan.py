@@ -60,9 +60,19 @@ def multipliers(frontend: Frontend) -> int:
     return 2 + sum(count for count, used in (*options, (2, frontend.bands)) if used)
 
 
+def sample_cycles(frontend: Frontend) -> int:
+    """The most that one sample takes from the queue to the history, with those that decimation drops."""
+    return 8 * frontend.decimation + _filtering(frontend)
+
+
+def reading_cycles(frontend: Frontend) -> int:
+    """From a segment's last sample until the history has room for the next segment's, at most."""
+    return 2 * frontend.segment + 40
+
+
 def segment_cycles(frontend: Frontend) -> int:
     """From a segment's last sample to its last logarithm. The constants are registers along the way."""
-    size, cycles = frontend.segment, 2 * frontend.segment + 40
+    size, cycles = frontend.segment, reading_cycles(frontend)
     if frontend.window == "hann":
         cycles += PRODUCT + 1
     if frontend.fft:
@@ -73,10 +83,8 @@ def segment_cycles(frontend: Frontend) -> int:
 
 def latency(frontend: Frontend, values: int) -> int:
     """From a frame's last sample to the last of its `values` in the engine, at the pace of real audio."""
-    filtering = len(tables.decimator(frontend.decimation)) + 14 if frontend.decimation > 1 else 0
-    return filtering + segment_cycles(frontend) + values + 26
+    return _filtering(frontend) + segment_cycles(frontend) + values + 26
 
 
-def frame_cycles(frontend: Frontend, values: int) -> int:
-    """The most that one frame keeps the front end busy."""
-    return (frontend.segments - 1) * segment_cycles(frontend) + latency(frontend, values)
+def _filtering(frontend: Frontend) -> int:
+    return len(tables.decimator(frontend.decimation)) + 14 if frontend.decimation > 1 else 0

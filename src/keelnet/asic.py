@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,8 @@ def measure(
         raise KeelnetError(f"The clock is {clock_mhz} MHz; give 0.001 or more.")
     library = libraries.load(liberty, dont_use)
     timing.program()  # Before the slow part.
-    netlist = mapped(ChipCore(replace(design.config, hearing=None)), library)
+    design = design.for_export()
+    netlist = mapped(ChipCore(design.config), library)
     timed = timing.timing(netlist, library)
     if clock_mhz > fmax_mhz(timed):
         most = math.floor(fmax_mhz(timed) * 10) / 10
@@ -53,8 +53,9 @@ def measure(
 
 def verified(design: Design, netlist: Netlist, values: NDArray[np.int8], seed: int = 0) -> chip.ChipRun:
     """A run of `netlist` from a random state, whose results and timing are those of the golden model."""
+    design = design.for_export()
     program, wanted = design.program, golden.run(design.graph, values)
-    image, frames = design.image_for(replace(design.config, hearing=None), program)[0], program.frames(values)
+    image, frames = design.image, program.frames(values)
     rams = [macro.pins for macro in netlist.macros]
     circuit = gates.Circuit(list(netlist.equations()), rams, netlist.inputs, netlist.outputs)
 

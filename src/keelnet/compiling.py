@@ -1,20 +1,20 @@
 """`keelnet.compile`: the compiler's passes in a row."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from keelnet.boards.build import DEFAULT_MHZ
+from keelnet.boards.build import choose_clock
 from keelnet.boards.catalog import BOARDS, Board, get_board
 from keelnet.compiler.checkpoints import load_calibration, load_model, read_tensors
 from keelnet.compiler.front import lower
+from keelnet.compiler.pace import least_mhz
 from keelnet.compiler.refusal import refusal
 from keelnet.compiler.size import Sized, fastest, size
 from keelnet.design import Design
 from keelnet.folder import Contents
 from keelnet.hw.config import LANE_COUNTS, Config
-from keelnet.hw.front import plan
 from keelnet.model.decision import Rule
 from keelnet.model.errors import KeelnetError
 from keelnet.model.frontend import Frontend
@@ -26,21 +26,24 @@ from keelnet.train.checkpoint import SHIPPED, Checkpoint, is_checkpoint
 def compile(
     model: Any,
     calibration: Any = None,
-    board: str = "ulx3s",
+    board: str | Path = "ulx3s",
     lanes: int | str | None = None,
     *,
     labels: Sequence[str] | None = None,
     frontend: Frontend | str | None = None,
     average: int = Rule.average,
     thresholds: Sequence[float | None] | None = None,
+    clock_mhz: float | None = None,
 ) -> Design:
     """A design for `model`, which is left as it was. `calibration` is frames [N, ...] as it takes them.
 
     `lanes` is a power of two, "min" or "max"; by default 32, or the most that fits. `frontend`, or its
     name, says how audio becomes the model's input. A decision on audio takes `average` frames, and is
-    "unknown" if the winner's mean logit is under its entry in `thresholds`.
+    "unknown" if the winner's mean logit is under its entry in `thresholds`. `board` is a name or a .toml
+    file. `clock_mhz` is the most that a build will run at, and what "min" lanes must keep up at.
     """
     chip, wanted, rule = get_board(board), parse_lanes(lanes), Rule(average, thresholds)
+    mhz = choose_clock(chip, clock_mhz).mhz if clock_mhz is not None else chip.surest_mhz
     if isinstance(frontend, str):
         frontend = Frontend.named(frontend)
     lowered = lower(model, calibration)
@@ -53,12 +56,12 @@ def compile(
     for name, given in (("labels", labels), ("thresholds", thresholds)):
         if given is not None and (isinstance(given, str) or len(given) != graph.sizes[-1]):
             raise KeelnetError(f"The model has {graph.sizes[-1]} outputs; give a list of as many {name}.")
-    sized = _choose(graph, chip, wanted, frontend)
+    sized = _choose(graph, chip, wanted, frontend, mhz)
     if not sized:
         raise refusal(graph, chip, wanted if isinstance(wanted, int) else None, BOARDS.values())
     names = None if labels is None else [str(label) for label in labels]
     contents = Contents(
-        graph, chip.name, sized.config, names, frontend, rule, lowered.errors, lowered.agreement
+        graph, chip, sized.config, names, frontend, rule, lowered.errors, lowered.agreement, clock_mhz
     )
     return Design(contents, program=sized.program)
 
@@ -97,21 +100,22 @@ def parse_lanes(lanes: object) -> int | str | None:
     return choices.get(str(lanes).lower())
 
 
-def _choose(graph: Graph, chip: Board, lanes: int | str | None, frontend: Frontend | None) -> Sized | None:
+def _choose(
+    graph: Graph, chip: Board, lanes: int | str | None, frontend: Frontend | None, mhz: float
+) -> Sized | None:
+    def in_time(sized: Sized) -> bool:
+        return not frontend or least_mhz(sized.config, sized.program, frontend) <= mhz
+
     if isinstance(lanes, int):
         return size(graph, chip, lanes, frontend)
     if lanes == "max":
         return fastest(graph, chip, frontend)
     counts = LANE_COUNTS if lanes == "min" else [n for n in reversed(LANE_COUNTS) if n <= Config.lanes]
-    # The fewest lanes must keep up with the audio even at half the usual clock.
-    budget = frontend.hop / frontend.sample_rate * DEFAULT_MHZ * 1e6 / 2 if frontend else math.inf
-    first = None
+    options = []
     for sized in filter(None, (size(graph, chip, n, frontend) for n in counts)):
-        hearing, program = sized.config.hearing, sized.program
-        before = plan.frame_cycles(hearing.frontend, len(program.frame_order)) if hearing else 0
-        in_time = before + program.cycles <= budget
-        if in_time and (hearing or not frontend):
+        if in_time(sized) and (sized.config.hearing or not frontend):
             return sized  # A front end on the chip is worth some lanes.
-        if in_time or lanes is None:
-            first = first or sized
-    return first or (fastest(graph, chip, frontend) if lanes == "min" else None)
+        options.append(sized)
+    # Then one that keeps up on the host's features, and failing that the fastest.
+    bare = (Sized(replace(config, hearing=None), program) for config, program in options)
+    return next(filter(in_time, bare), None) or min(options, key=lambda s: s.program.cycles, default=None)

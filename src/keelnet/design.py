@@ -1,7 +1,6 @@
 """A compiled design. Amaranth and the tools are imported only by the methods that need them."""
 
 import json
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keelnet import folder as design_folder
-from keelnet.boards.catalog import get_board
 from keelnet.model import golden
 from keelnet.model.errors import KeelnetError
 
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from keelnet.compiler.program import Program
     from keelnet.hw.axi import AxiCore
     from keelnet.hw.config import Config
-
-log = logging.getLogger("keelnet")
 
 
 class Run(NamedTuple):
@@ -61,12 +57,24 @@ class Design:
         return pack(program, config, self.contents.identity, heard), heard is not None
 
     @property
+    def planned_mhz(self) -> float:
+        """The clock that a build tries for, unless it is given another."""
+        board = self.contents.board
+        return self.contents.clock_mhz or (board.usual_mhz if self.config.hearing else board.bare_mhz)
+
+    @property
     def report(self) -> dict[str, Any]:
         from keelnet.compiler.report import report
 
         contents = self.contents
-        figures = report(self.graph, self.config, self.program, get_board(contents.board), contents.errors)
-        figures |= {"agreement": contents.agreement, "labels": contents.labels}
+        figures = report(
+            self.graph, self.config, self.program, contents.board, contents.errors, self.frontend
+        )
+        figures |= {
+            "agreement": contents.agreement,
+            "labels": contents.labels,
+            "planned_mhz": self.planned_mhz,
+        }
         figures |= {"frontend": self.frontend and self.frontend.to_dict(), **vars(self.rule)}
         if contents.built:
             mhz, before = contents.built["clock_mhz"], figures["frontend_cycles"]
@@ -102,53 +110,37 @@ class Design:
 
     def verify(self) -> dict[str, int]:
         """Hold every layer of the RTL to the golden model and the schedule, in cocotb, or raise."""
-        from keelnet.connection import connect
-        from keelnet.verify import expect
+        from keelnet.checks import check_rtl
 
-        log.info("Checking the RTL against the golden model in cocotb")
-        expected = expect(self.graph, self.config, self.program, self.image, golden.probe_frames(self.graph))
-        expected.check()
-        if self.config.hearing:
-            log.info("Checking the front end against the golden model on the virtual board")
-            with connect("sim", self) as board:
-                board.check_samples(2)
-        values = expected.values.size + expected.logits.size
-        return {
-            "frames": len(expected.frames),
-            "values": values,
-            "cycles": self.program.cycles,
-            "frontend": bool(self.config.hearing),
-        }
+        return check_rtl(self)
 
     def verify_netlist(self) -> dict[str, int]:
         """Run the synthesised netlist through its UART pins, with the memories as the bitstream has them."""
-        from keelnet.boards.build import synthesise
-        from keelnet.boards.clock import MBAUD, MIN_DIVISOR
-        from keelnet.connection import Board
-        from keelnet.host.link import Link
-        from keelnet.host.port import open_port
-        from keelnet.sim.board import PATIENCE
-        from keelnet.sim.netlist import NetlistBoard
+        from keelnet.checks import check_netlist
 
-        # Builds at any clock differ only in the PLL's and the UART's dividers; the slowest simulates soonest.
-        made = synthesise(
-            get_board(self.contents.board), self.config, self.image, clock_mhz=MBAUD * MIN_DIVISOR
+        return check_netlist(self)
+
+    def for_export(self) -> "Design":
+        """The same network on the pipelined engine, with no front end: what other people's chips take."""
+        from keelnet.boards.catalog import get_board
+        from keelnet.compiler.size import size
+
+        contents = replace(
+            self.contents, config=replace(self.config, hearing=None), built=None, bitstream=None
         )
-        log.info("Simulating the netlist")
-        frames = golden.probe_frames(self.graph)
-        with NetlistBoard(made.netlist, made.divisor) as chip, open_port(chip.port) as port:
-            board = Board(Link(port, 10 * PATIENCE), self)
-            if board.uploaded or not np.array_equal(board.infer(frames), golden.run(self.graph, frames)):
-                raise KeelnetError(f"The netlist {made.netlist} does not compute what the golden model does.")
-            board.check_samples(1)
-        return {"netlist_frames": len(frames)}
+        if not self.config.serial:
+            return Design(contents, self.program)
+        board = get_board("ulx3s")
+        if sized := size(self.graph, board, self.config.lanes):
+            return Design(replace(contents, board=board, config=sized.config), sized.program)
+        raise KeelnetError("The network does not fit the pipelined engine; compile it for a larger board.")
 
     def core(self) -> "AxiCore":
         """The engine as an Amaranth component, with the weights and without the front end."""
         from keelnet.hw.axi import AxiCore
 
-        config = replace(self.config, hearing=None)
-        return AxiCore(config, self.image_for(config, self.program)[0])
+        design = self.for_export()
+        return AxiCore(design.config, design.image)
 
     def save(self, folder: Path | str) -> None:
         from keelnet.page import page
@@ -160,21 +152,21 @@ class Design:
 
     def build(self, folder: Path | str, *, clock_mhz: float | None = None, seed: int = 1) -> Path:
         """Verify the RTL, make a bitstream that meets timing, and save all in `folder`."""
-        from keelnet.boards.build import DEFAULT_MHZ, FASTEST_MHZ, build
+        from keelnet.boards.build import build
 
         design_folder.check_destination(Path(folder))
-        board, image = get_board(self.contents.board), self.image
+        board, image = self.contents.board, self.image
         with ThreadPoolExecutor(1) as pool:
             verified = pool.submit(self.verify)
             made = build(
                 board,
                 self.config,
                 image,
-                clock_mhz=clock_mhz or (DEFAULT_MHZ if self.config.hearing else FASTEST_MHZ),
+                clock_mhz=self.planned_mhz if clock_mhz is None else clock_mhz,
                 seed=seed,
                 before_pack=verified.result,
             )
-        figures = ("clock_mhz", "fmax_mhz", "resources", "critical_path")
+        figures = ("clock_mhz", "fmax_mhz", "baud", "resources", "critical_path")
         self.contents.built = {name: getattr(made, name) for name in figures} | {
             "verified": verified.result()
         }

@@ -16,14 +16,15 @@ from keelnet.host.port import open_port
 from keelnet.model.errors import KeelnetError
 from keelnet.sim import bench, verilator
 
-_FT231X = 0x0403, 0x6015  # The ULX3S's USB serial chip.
+# The USB serial chips of the boards: the FT231X, and the FT2232H, whose first port is for programming.
+_FT231X, _FT2232H = (0x0403, 0x6015), (0x0403, 0x6010)
 
 
 class Finding(NamedTuple):
     name: str
     ok: bool
     said: str
-    needed: bool  # False for what only a physical board needs, unless a port was named.
+    needed: bool  # False for what only some boards need, and for the board unless a port was named.
 
 
 def examine(port: str | None) -> Iterator[Finding]:
@@ -32,6 +33,7 @@ def examine(port: str | None) -> Iterator[Finding]:
         ("PyTorch", lambda: version("torch"), True),
         ("Yosys", lambda: _tool("yosys"), True),
         ("nextpnr", lambda: _tool("nextpnr-ecp5"), True),
+        ("nextpnr, iCE40", lambda: _tool("nextpnr-ice40"), False),
         ("Verilator", verilator.version, True),
         ("cocotb", lambda: f"{version('cocotb')}, with {bench.libpython()}", True),
         ("openFPGALoader", loader, False),
@@ -61,11 +63,11 @@ def _tool(name: str) -> str:
 
 
 def _only_board() -> str:
-    found = [port.device for port in list_ports.comports() if (port.vid, port.pid) == _FT231X]
+    ports = sorted(list_ports.comports())
+    found = [port.device for port in ports if (port.vid, port.pid) == _FT231X]
+    found += [port.device for port in ports if (port.vid, port.pid) == _FT2232H][1::2]
     if len(found) != 1:
-        raise KeelnetError(
-            f"{len(found)} ports look like a ULX3S. Plug one in at US1, and name it with --port."
-        )
+        raise KeelnetError(f"{len(found)} ports look like a board. Plug one in, and name it with --port.")
     return str(found[0])
 
 

@@ -1,7 +1,6 @@
 """`keelnet verilog`: the core alone, with its image and a test bench that checks itself."""
 
 import os
-import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from keelnet.model import golden
 from keelnet.model.errors import KeelnetError
 from keelnet.sim.rtl import verilog
 from keelnet.template import render
+from keelnet.yowasp import without_brackets
 
 FILES = ("keelnet_core.v", "testbench.v", "image.hex", "frames.hex", "logits.hex", "scales.txt")
 _MARK = "// Written by keelnet.\n"
@@ -23,17 +23,12 @@ def write(design: Design, folder: Path) -> list[Path]:
     for path in (folder / name for name in FILES):
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes().startswith(_MARK.encode())):
             raise KeelnetError(f"{path} was not written by keelnet; move it, or choose another folder.")
-    texts = _texts(design)
+    texts = _texts(design.for_export())
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in zip(FILES, texts, strict=True):
         with atomic(folder / name) as scratch:
             scratch.write_text(f"{_MARK}{text}\n", encoding="utf-8")
     return [folder / name for name in FILES]
-
-
-def _without_brackets(text: str) -> str:
-    """Yosys's ABC9 step takes a wire named `x[7]` for bit 7 of `x`, and then fails or joins the two."""
-    return re.sub(r"\\\S+", lambda name: name[0].replace("[", "<").replace("]", ">"), text)
 
 
 def _texts(design: Design) -> list[str]:
@@ -50,7 +45,7 @@ def _texts(design: Design) -> list[str]:
         *(f"{n} {float(gain[n])!r} {float(offset[n])!r}" for n in program.frame_order),
     ]
     return [
-        _STRETCH + _without_brackets(verilog(component, "keelnet_core", Portable())),
+        _STRETCH + without_brackets(verilog(component, "keelnet_core", Portable())),
         render("testbench.v", **sizes, config=config, image=len(image), cycles=program.cycles),
         image.hex("\n"),
         "\n".join(word[::-1].tobytes().hex() for word in words),

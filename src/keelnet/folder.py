@@ -11,6 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from keelnet.boards.catalog import BOARDS, Board, get_board
 from keelnet.files import atomic
 from keelnet.hw.config import Config
 from keelnet.model.decision import Rule
@@ -29,13 +30,14 @@ class Contents:
     """All that a design is. Its schedule, its image and its report follow from this."""
 
     graph: Graph
-    board: str
+    board: Board
     config: Config
     labels: list[str] | None
     frontend: Frontend | None
     rule: Rule
     errors: list[float]
     agreement: dict[str, Any]
+    clock_mhz: float | None = None  # The most that a build may run at, if the user has said.
     built: dict[str, Any] | None = None  # The figures of `bitstream`.
     bitstream: bytes | None = None
 
@@ -67,7 +69,9 @@ def adopt_build(contents: Contents, folder: Path) -> None:
         old = read(folder)
     except KeelnetError:
         return
-    if (old.identity, old.board, old.config) == (contents.identity, contents.board, contents.config):
+    if all(
+        getattr(old, name) == getattr(contents, name) for name in ("identity", "board", "config", "clock_mhz")
+    ):
         contents.built, contents.bitstream = old.built, old.bitstream
 
 
@@ -75,13 +79,17 @@ def write(contents: Contents, report: dict[str, Any], page: str, folder: Path) -
     """Each file is replaced whole. A bitstream of another design is set aside, so that none is ever stale."""
     check_destination(folder)
     arrays: dict[str, np.ndarray] = {}
+    board = contents.board
     described = {
         "graph": _plain(contents.graph, "graph", arrays),
         "config": asdict(contents.config),
         "frontend": contents.frontend and contents.frontend.to_dict(),
         "rule": asdict(contents.rule),
         "bitstream": contents.bitstream and hashlib.sha256(contents.bitstream).hexdigest(),
-        **{name: getattr(contents, name) for name in ("board", "labels", "errors", "agreement", "built")},
+        "board": board.name,
+        # A user's own board goes with the design, which then needs its file no more.
+        "board_file": None if BOARDS.get(board.name) == board else board.to_dict(),
+        **{name: getattr(contents, name) for name in ("labels", "errors", "agreement", "clock_mhz", "built")},
     }
     files = {
         DESIGN: save(arrays, {_MARK: str(FORMAT), "design": json.dumps(described)}),
@@ -117,6 +125,8 @@ def read(folder: Path) -> Contents:
         frontend, digest = stored.pop("frontend"), stored.pop("bitstream")
         config = Config.from_dict(stored.pop("config"))
         stored["rule"] = Rule(**stored["rule"])
+        name, own = stored["board"], stored.pop("board_file", None)
+        stored["board"] = Board.from_dict(name, own) if own else get_board(name, files=False)
         contents = Contents(
             graph, config=config, frontend=frontend and Frontend.from_dict(frontend), **stored
         )

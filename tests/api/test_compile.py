@@ -88,6 +88,33 @@ def test_max_is_the_fastest_that_fits_and_min_keeps_the_front_end():
     assert all(fastest["estimate"][name] <= most for name, most in fastest["capacity"].items())
 
 
+def test_min_is_the_fewest_lanes_that_keep_up_at_the_clock_given():
+    model, frames = suite.make("reference", 0.5)
+    frontend = keelnet.Frontend.named("spectrum", 52734)
+    slow, fewer = (
+        keelnet.compile(model, frames, lanes=lanes, frontend=frontend, clock_mhz=4).report
+        for lanes in ("min", 1)
+    )
+    assert (slow["lanes"], slow["planned_mhz"]) == (2, 4) and slow["least_mhz"] <= 4 < fewer["least_mhz"]
+
+
+def test_a_front_end_that_would_fall_behind_on_the_chip_is_left_to_the_host(command, tmp_path):
+    kept, left = (
+        command("compile", "-o", tmp_path / "d", "--board", "icebreaker", "--clock", mhz).out
+        for mhz in (10, 7)
+    )
+    assert "The front end is on the chip" in kept and "at 10 MHz it keeps up" in kept
+    assert "the host computes the features" in left and "at 7 MHz it keeps up" in left
+    assert (
+        "live audio will overrun it"
+        in command("compile", "-o", tmp_path / "d", "--board", "icebreaker", "--clock", 4).out
+    )
+    assert (
+        "choose from 4 to 30 MHz"
+        in command("compile", "-o", tmp_path / "d", "--board", "icebreaker", "--clock", 50).err
+    )
+
+
 def test_dead_maps_give_their_memory_to_later_ones():
     def maps(depth):
         torch.manual_seed(0)

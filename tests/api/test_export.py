@@ -28,12 +28,13 @@ def design():
 def written(design, tmp_path_factory):
     folder = tmp_path_factory.mktemp("core")
     export.write(design, folder)
-    subprocess.run(
-        [programs("iverilog") / "iverilog", "-o", "bench", "testbench.v", "keelnet_core.v"],
-        cwd=folder,
-        check=True,
-    )
+    build(folder)
     return folder
+
+
+def build(folder):
+    command = [programs("iverilog") / "iverilog", "-o", "bench", "testbench.v", "keelnet_core.v"]
+    subprocess.run(command, cwd=folder, check=True)
 
 
 def icarus(folder, *arguments):
@@ -95,3 +96,11 @@ def test_a_file_of_the_users_is_never_replaced(command, folder):
     (folder / "verilog/testbench.v").write_text("mine")
     assert "not written by keelnet" in command("verilog", folder).err
     assert [file.read_text() for file in (folder / "verilog").iterdir()] == ["mine"]
+
+
+def test_a_design_for_the_ice40_exports_the_pipelined_core(tmp_path):
+    torch.manual_seed(0)
+    serial = keelnet.compile(nn.Linear(20, 3), torch.randn(32, 20), "icebreaker")
+    export.write(serial, tmp_path)
+    build(tmp_path)
+    assert not serial.core().config.serial and icarus(tmp_path).returncode == 0

@@ -13,12 +13,12 @@ from amaranth.lib.wiring import In, Out
 
 from bench.paths import endpoints
 from keelnet import yowasp
-from keelnet.boards import route, synthesis
-from keelnet.boards.build import build_core
+from keelnet.boards import build, nextpnr, synthesis
 from keelnet.boards.catalog import BOARDS, get_board
-from keelnet.boards.top import constraints
+from keelnet.boards.ecp5 import route
 from keelnet.hw.multiplier import Multiplier
 from keelnet.hw.ram import Ram
+from keelnet.hw.serial.loader import FLASH_ADDRESS
 from keelnet.model.errors import KeelnetError
 
 BOARD = get_board("ulx3s-12f")
@@ -61,6 +61,10 @@ class Probe(wiring.Component):
 SLOW = partial(Probe, adders=5)
 
 
+def build_core(board, core, **options):
+    return build.build_core(board, lambda _: core, **options)
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """Shared by these tests. Its name is awkward, and the tools are not on PATH."""
@@ -71,17 +75,43 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.mark.parametrize("name", BOARDS)
-def test_every_board_gets_a_bitstream_for_its_own_chip(name):
+@pytest.mark.parametrize("name", [name for name, board in BOARDS.items() if board.family == "ecp5"])
+def test_every_ecp5_board_gets_a_bitstream_for_its_own_chip(name):
     built = build_core(BOARDS[name], Probe, clock_mhz=150)
-    size = name.removeprefix("ulx3s").strip("-").upper() or "85F"
-    assert f"LFE5U-{size}-6CABGA381".encode() in built.bitstream.read_bytes()[:100]
+    size, package = {"ulx3s": ("85F", 381), "icepi-zero": ("25F", 256)}.get(name, (name[-3:].upper(), 381))
+    assert f"LFE5U-{size}-6CABGA{package}".encode() in built.bitstream.read_bytes()[:100]
     assert (built.clock_mhz, built.divisor) == (150, 50) and built.fmax_mhz >= 150
     assert (built.resources["multipliers"], built.resources["block_rams"]) == (1, 1)
     offered = json.loads(built.log.with_name("report.json").read_text())["utilization"]
     for resource, cell in (("luts", "TRELLIS_COMB"), ("multipliers", "MULT18X18D"), ("block_rams", "DP16KD")):
         assert built.resources[resource] == offered[cell]["used"]
         assert getattr(BOARDS[name], resource) == offered[cell]["available"] or size == "12F"
+
+
+def test_an_ice40s_bitstream_is_followed_by_the_image_and_a_missed_clock_is_built_again():
+    board = get_board("icebreaker")
+    built = build_core(board, partial(Probe, adders=8), image=b"weights")
+    flash = built.bitstream.read_bytes()
+    assert b"\x7e\xaa\x99\x7e" in flash[:32] and flash[FLASH_ADDRESS:-4] == b"weights"
+    assert 0.7 * built.fmax_mhz < built.clock_mhz <= built.fmax_mhz < 24
+    assert built.clock_mhz * 1e6 == pytest.approx(built.baud * built.divisor, rel=0.005)
+    report = json.loads(built.log.with_name("report.json").read_text())
+    assert sorted(clock["constraint"] for clock in report["fmax"].values()) == pytest.approx(
+        [built.clock_mhz, built.clock_mhz * built.prescale], rel=0.001
+    )
+    cells = {"luts": "LC", "multipliers": "DSP", "block_rams": "RAM"}
+    for resource, cell in cells.items():
+        assert getattr(board, resource) == report["utilization"][f"ICESTORM_{cell}"]["available"]
+
+
+def test_a_users_own_board_builds_at_the_papers_clock(tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        'chip = "LFE5UM5G-25F"\npackage = "CABGA381"\nspeed = 8\noscillator_mhz = 100\nloader = "x"\n'
+        '[pins]\nclk = "G2"\nrx = "M1"\ntx = "L4"\nleds = "!B2"\n'
+    )
+    built = build_core(get_board(tmp_path / "mine.toml"), Probe, clock_mhz=10)
+    assert (built.clock_mhz, built.baud, built.divisor) == (10, 1_000_000, 10)
+    assert b"LFE5UM5G-25F-8CABGA381" in built.bitstream.read_bytes()[:100]
 
 
 def test_registers_marked_keep_are_not_merged():
@@ -118,7 +148,7 @@ def test_our_placement_leaves_every_block_pin_and_clock_set_as_nextpnr_alone_set
         if "SLICE" not in site:
             design["modules"]["top"]["cells"][name]["attributes"]["BEL"] = site
     (tmp_path / "own.json").write_text(json.dumps(design))
-    (tmp_path / "top.lpf").write_text(constraints(BOARD))
+    (tmp_path / "top.lpf").write_text(route.constraints(BOARD))
     route.nextpnr(
         BOARD, tmp_path / "own.json", "--lpf", "top.lpf", "--textcfg", "top.config", log=tmp_path / "log"
     )
@@ -148,7 +178,12 @@ def test_the_list_of_paths_starts_with_nextpnrs_critical_one():
     assert 1000 / slowest.ns == pytest.approx(built.fmax_mhz, rel=0.002)
 
 
-def test_a_design_too_slow_for_any_clock_is_refused():
+def test_a_design_too_slow_for_3_mbaud_gets_a_slower_line_and_one_too_slow_for_any_is_refused(monkeypatch):
+    built = build_core(BOARD, partial(Probe, adders=30), clock_mhz=150)
+    assert built.clock_mhz <= built.fmax_mhz < 24 and built.baud < 3_000_000
+    monkeypatch.setattr(
+        build, "_fastest", lambda board, mhz, real=build._fastest: real(board, mhz * (mhz > 24))
+    )
     with pytest.raises(KeelnetError, match="too little for its UART"):
         build_core(BOARD, partial(Probe, adders=30), clock_mhz=150)
 
@@ -191,8 +226,8 @@ def test_a_stuck_or_unsafe_routing_is_retried_with_the_next_seed(monkeypatch, fa
 
 
 def test_routing_that_never_finishes_ends_in_a_message(monkeypatch):
-    monkeypatch.setattr(route, "BASE_S", 0.01)
-    monkeypatch.setattr(route, "PER_LUT_S", 0)
+    monkeypatch.setattr(nextpnr, "BASE_S", 0.01)
+    monkeypatch.setattr(nextpnr, "PER_LUT_S", 0)
     with pytest.raises(KeelnetError, match=r"did not finish.*3 attempts.*nextpnr\.log"):
         build_core(BOARD, Probe, clock_mhz=150, seed=40)
 
@@ -214,7 +249,7 @@ def test_a_design_larger_than_the_board_is_refused():
         build_core(dataclasses.replace(BOARD, block_rams=0), Probe, clock_mhz=150)
 
 
-@pytest.mark.parametrize("mhz", [10, 300, float("nan")])
+@pytest.mark.parametrize("mhz", [3, 0, 300, float("nan")])
 def test_a_clock_out_of_range_is_refused(mhz):
-    with pytest.raises(KeelnetError, match="choose from 24 to 206 MHz"):
+    with pytest.raises(KeelnetError, match="choose from 4 to 206 MHz"):
         build_core(BOARD, Probe, clock_mhz=mhz)

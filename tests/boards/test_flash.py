@@ -37,6 +37,12 @@ def test_the_loader_gets_the_board_and_the_whole_path(bitstream, permanent, targ
     assert Path("arguments").read_text().splitlines() == expected
 
 
+def test_an_ice40_always_gets_its_flash_written(bitstream):
+    install('printf "%s\\n" "$@" > arguments')
+    flash(get_board("icebreaker"), bitstream)
+    assert Path("arguments").read_text().splitlines()[:3] == ["--board", "ice40_generic", "--write-flash"]
+
+
 def test_a_missing_loader_is_named(bitstream):
     with pytest.raises(KeelnetError, match="openFPGALoader is not on PATH; install"):
         flash(BOARD, bitstream)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from keelnet.host import channel
 from keelnet.host.channel import decode, encode
 from keelnet.host.link import Link, Status
-from keelnet.hw.protocol import Reply, Request
+from keelnet.hw.protocol import BAUDS, Reply, Request
 from keelnet.model.errors import KeelnetError
 from tests.line import BYTE_SECONDS, Line
 from tests.stand_in import CONFIG, identity, logits, make_image
@@ -53,6 +53,18 @@ def status_of(image):
 def ask(line, *packets):
     heard = line.board.send(b"".join(packets)) + line.board.listen(500)
     return [decode(packet) for packet in heard.split(b"\0") if packet]
+
+
+@pytest.mark.parametrize("baud", BAUDS)
+def test_the_client_finds_the_boards_baud_rate_and_then_keeps_it(connect, baud):
+    link, line = connect(make_image())
+    line.board_baud, tried = baud, set()
+    assert link.hello().valid and line.baudrate == baud and line.now < 0.4
+    line.cut()
+    line.write = lambda _: tried.add(line.baudrate)
+    with pytest.raises(KeelnetError, match="was silent"):
+        link.hello()
+    assert tried == {baud}
 
 
 def test_an_image_that_came_with_the_bitstream_is_valid(connect):

@@ -10,7 +10,8 @@ from keelnet.compiler.pack import pack
 from keelnet.compiler.schedule import schedule
 from keelnet.hw.chip import FLUSH
 from keelnet.hw.config import DEPTHS, Config
-from keelnet.hw.engine import Engine
+from keelnet.hw.listener import make_engine
+from keelnet.hw.serial import banks
 from keelnet.model import golden
 from keelnet.model.graph import Axis
 from tests.layers import graph, layer, plain
@@ -46,22 +47,34 @@ def changes(waveform):
                     yield from ((cycle, name) for name in aliases)
 
 
-@pytest.mark.parametrize(("lanes", "last"), [(2, "linear"), (4, "convolution"), (32, "linear")])
-def test_nothing_toggles_before_the_first_frame_or_after_one(lanes, last, tmp_path):
-    rng = np.random.default_rng(lanes)
-    net = network(rng, last)
-    program = schedule(net, Config(lanes))
+@pytest.mark.parametrize(
+    ("usual", "last"),
+    [
+        (Config(2), "linear"),
+        (Config(4), "convolution"),
+        (Config(32), "linear"),
+        (Config(1, serial=True), "linear"),
+    ],
+)
+def test_nothing_toggles_before_the_first_frame_or_after_one(usual, last, tmp_path, monkeypatch):
+    monkeypatch.setattr(banks, "BANK_WORDS", 1024)  # A waveform holds every word of a memory.
+    net = network(np.random.default_rng(usual.lanes), last)
+    program = schedule(net, usual)
     # In memories with no empty words to spare, a reader that runs on comes to rest on a word in use.
-    depths = {name: max(2, 1 << (getattr(program.needs, name) - 1).bit_length()) for name in DEPTHS}
-    config, values = replace(Config(lanes), **depths), golden.probe_frames(net)[:1]
-    engine, rests, logits, cycle = Engine(config, pack(program, config, 0)), [], [], 0
+    depths = {
+        name: max(4 if usual.serial else 2, 1 << (getattr(program.needs, name) - 1).bit_length())
+        for name in DEPTHS
+    }
+    config, values = replace(usual, **depths), golden.probe_frames(net)[:1]
+    image = pack(program, config, 0)
+    engine, rests, logits, cycle = make_engine(config, image), [], [], 0
 
     async def bench(ctx):
         async def until(condition, *sampled):
             nonlocal cycle
             while True:
                 cycle += 1
-                assert cycle < program.cycles + 1000
+                assert cycle < program.cycles + 1000 + 3 * len(image)
                 _, _, done, *seen = await ctx.tick().sample(condition, *sampled)
                 if done:
                     return seen
@@ -71,12 +84,23 @@ def test_nothing_toggles_before_the_first_frame_or_after_one(lanes, last, tmp_pa
                 await until(~engine.busy)
             rests.append(cycle)
 
+        async def send(port, words):
+            ctx.set(port.valid, 1)
+            for word in words:
+                ctx.set(port.payload, word)
+                await until(port.ready)
+            ctx.set(port.valid, 0)
+
+        if config.serial:
+            ctx.set(engine.image.rewind, 1)
+            await until(engine.image.rewind)
+            ctx.set(engine.image.rewind, 0)
+            await send(engine.image.upload, image)
+            await until(engine.image.checking)
+            await until(~engine.image.checking)
         await rest()
-        ctx.set(engine.frame.valid, 1)
-        for word in program.frames(values).reshape(-1, config.drain):
-            ctx.set(engine.frame.payload, int.from_bytes(word.tobytes(), "little"))
-            await until(engine.frame.ready)
-        ctx.set(engine.frame.valid, 0)
+        words = program.frames(values).reshape(-1, config.drain)
+        await send(engine.frame, (int.from_bytes(word.tobytes(), "little") for word in words))
         ctx.set(engine.logits.ready, 1)
         for _ in range(net.sizes[-1]):
             logits.extend(await until(engine.logits.valid, engine.logits.payload.value))
@@ -89,6 +113,11 @@ def test_nothing_toggles_before_the_first_frame_or_after_one(lanes, last, tmp_pa
         simulator.run()
     assert logits == golden.run(net, values)[0].tolist()
     seen = list(changes((tmp_path / "engine.vcd").read_text()))
-    assert {"drain.running", "cluster0.map_buffer.bank0.read_address"} <= {n for at, n in seen if at > 1}
+    inner = (
+        {"pe_array.partial", "memories.work_bank.address"}
+        if config.serial
+        else {"drain.running", "cluster0.map_buffer.bank0.read_address"}
+    )
+    assert inner <= {n for at, n in seen if at > 1}
     for end in rests:
         assert not {name for at, name in seen if end - WATCHED < at < end - 1}

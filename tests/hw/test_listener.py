@@ -2,50 +2,27 @@
 
 import dataclasses
 import os
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
+import torch
+from amaranth.sim import Simulator
 from torch import nn
 
 import keelnet
 from keelnet.connection import Board
-from keelnet.host import channel
 from keelnet.host.link import Link
+from keelnet.hw.device import Device
 from keelnet.hw.protocol import Source
-from keelnet.model.decision import UNKNOWN, decide
+from keelnet.model.decision import UNKNOWN
 from keelnet.monitor import Monitor
-from keelnet.sim.board import BoardPins
-from tests.designs import FRONTEND, audio, small
-from tests.line import BYTE_SECONDS, Line
+from tests.designs import FRONTEND, audio, decisions, play, small
+from tests.line import BYTE_SECONDS
 
 RATE = FRONTEND.sample_rate
-SETTLE = np.zeros(2, np.int32)  # The samples from which the board learns that the rate is right.
-TAIL = np.zeros(40, np.int32)
 READY = 0x80  # The LED.
-
-
-@pytest.fixture
-def power_up(monkeypatch):
-    def power_up(design):
-        line = Line(design.image, partial(BoardPins, design.config))
-        monkeypatch.setattr(channel, "monotonic", lambda: line.now)
-        return line
-
-    return power_up
-
-
-def decisions(design, samples):
-    wide, average = design.hear(design.frontend.frames(samples)), design.rule.average
-    least = design.rule.least(wide.shape[1], design.graph.output_scale)
-    made = (decide(wide[at : at + average], least) for at in range(0, len(wide) - average + 1, average))
-    return [UNKNOWN if decision is None else decision for decision in made]
-
-
-def play(line, samples, rate=RATE, **options):
-    return line.board.play(np.concatenate([SETTLE, samples, TAIL]), rate, **options)
 
 
 def test_samples_of_each_width_and_features_give_the_golden_logits(power_up):
@@ -94,14 +71,19 @@ def test_the_wrong_rate_gives_no_decision_and_is_reported(power_up, rate):
     assert label == design.labels[wanted[-1]] and "1 decisions came too fast" in problems[-1]
 
 
-def test_an_engine_too_slow_for_the_audio_counts_its_overruns(power_up):
-    """At one frame for each sample, even this small network falls behind."""
-    frontend = keelnet.Frontend(96000, length=128, advance=1, fft=128)
+def overlapping(rate):
+    """A small network that gets a frame for each sample."""
+    frontend = keelnet.Frontend(rate, length=128, advance=1, fft=128)
     calibration = frontend.features(frontend.frames(audio(50, frontend=frontend)))
+    torch.manual_seed(0)
     model = nn.Sequential(nn.Flatten(), nn.Linear(65, 2))
-    design = keelnet.compile(model, calibration, lanes=1, frontend=frontend, average=1)
+    return keelnet.compile(model, calibration, lanes=1, frontend=frontend, average=1)
+
+
+def test_an_engine_too_slow_for_the_audio_counts_its_overruns(power_up):
+    design = overlapping(96000)
     line = power_up(design)
-    board, samples = Board(Link(line), design), audio(1500, frontend=frontend)
+    board, samples = Board(Link(line), design), audio(1500, frontend=design.frontend)
     monitor = Monitor(design, board.listen())
     made = play(line, samples, 96000)
     assert made[:50] == decisions(design, samples)[:50] and not line.board.leds & READY
@@ -109,6 +91,28 @@ def test_an_engine_too_slow_for_the_audio_counts_its_overruns(power_up):
     assert report.overrun and report.overruns >= 1
     assert report.decisions - len(made) in (0, 1)  # One may have been on its way when the audio stopped.
     assert any("Audio was lost" in problem for problem in monitor.update(report)[1])
+
+
+def test_at_the_clock_that_it_is_said_to_need_it_loses_no_sample(power_up):
+    design = overlapping(int(96000 * 24 / overlapping(96000).report["least_mhz"]))
+    line, samples = power_up(design), audio(1500, frontend=design.frontend)
+    assert play(line, samples, design.frontend.sample_rate)[:1500] == decisions(design, samples)
+
+
+def test_the_microphones_clocks_keep_time_at_a_slower_baud_rate():
+    device, edges = Device(small().config, None, 10, baud=1_000_000), []
+
+    async def bench(ctx):
+        for cycle in range(1000):
+            await ctx.tick()
+            if ctx.get(device.i2s_select_out) != len(edges) % 2:
+                edges.append(cycle)
+
+    simulator = Simulator(device)
+    simulator.add_clock(1e-7)
+    simulator.add_testbench(bench)
+    simulator.run()
+    assert edges[4] - edges[0] == pytest.approx(2 * 10e6 / RATE, abs=1)
 
 
 def test_a_network_for_another_front_end_runs_on_the_hosts_features_and_never_on_i2s(power_up):

@@ -1,6 +1,5 @@
 """The link's buffers with any number of slots."""
 
-import inspect
 from unittest import mock
 
 from keelnet.hw import packets
@@ -10,8 +9,6 @@ WINDOWS = (2, WINDOW)
 
 
 def with_slots(h, kind, window, cut):
-    if inspect.signature(kind).parameters:
-        return h.place(kind(window), cut)
     rams = {name: (getattr(packets, name)[0], window * SLOT_BYTES) for name in ("REQUEST_RAM", "REPLY_RAM")}
     with mock.patch.multiple(packets, WINDOW=window, **rams):
         return h.place(kind(), cut)

@@ -22,11 +22,8 @@ PROOFS = {
     "stores": stores.STORES,
     "power_up": stores.POWER_UP,
 }
-KNOWN = {
-    "power_up": pytest.mark.xfail(strict=True, reason="The engine takes words before it has read its header.")
-}
 SIZES = [
-    pytest.param(proof, size, id=f"{name}-{n}", marks=KNOWN.get(name, ()))
+    pytest.param(proof, size, id=f"{name}-{n}")
     for name, proof in PROOFS.items()
     for n, size in enumerate(proof.sizes)
 ]

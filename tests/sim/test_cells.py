@@ -12,7 +12,8 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 
-from keelnet.boards.catalog import ECP5_RAM_SHAPES
+from keelnet.boards.chips import ECP5_RAM_SHAPES
+from keelnet.boards.ecp5 import Ecp5
 from keelnet.boards.synthesis import netlist_of
 from keelnet.hw.multiplier import Multiplier
 from keelnet.hw.ram import RAM_LATENCY, Ram, tiling
@@ -126,11 +127,11 @@ def behavioural():
 
 @functools.cache
 def netlist():
-    return netlist_of(Probe())
+    return netlist_of(Probe(), Ecp5(), "synth_ecp5")
 
 
 def synthesised():
-    key = rtl_key(netlist(), cells.MODELS, Path(cells.__file__))
+    key = rtl_key(netlist(), cells.MODELS["ecp5"], Path(cells.__file__))
     harness = Path(__file__).with_name("cells_harness.cpp")
     size = WORD * len(UNITS) // 8
     given = b"".join(packed(cycle).to_bytes(WORD * len(FIELDS) // 8, "little") for cycle in stimulus())

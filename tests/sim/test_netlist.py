@@ -2,11 +2,9 @@ from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from keelnet.boards.build import build_core, choose_clock
 from keelnet.boards.catalog import get_board
-from keelnet.boards.clock import clocks
-from keelnet.boards.retune import retune_netlist
-from keelnet.boards.synthesis import netlist_of
-from keelnet.boards.top import Top
+from keelnet.boards.ecp5.flow import synthesise
 from keelnet.host.port import open_port
 from keelnet.hw.pipeline import delay
 from keelnet.hw.ram import RAM_LATENCY, Ram
@@ -44,13 +42,20 @@ class Lookup(wiring.Component):
         return m
 
 
-def test_a_retuned_netlist_answers_from_its_initial_contents_at_the_new_divisor(tmp_path):
+def test_a_retuned_netlist_answers_from_its_initial_contents_at_the_new_divisor():
     board = get_board("ulx3s")
-    by_divisor = {clock.divisor: clock for clock in clocks(board.oscillator_mhz)}
-    netlist = netlist_of(Top(board, Lookup, by_divisor[50]))
-    retuned = tmp_path / "netlist.json"
-    retuned.write_text(retune_netlist(netlist.read_text(), by_divisor[13]))
-    with NetlistBoard(retuned, 13) as chip, open_port(chip.port) as port:
+    netlist, _ = synthesise(board, Lookup, choose_clock(board, 39))
+    assert_answers(netlist, 13)
+
+
+def test_an_ice40_answers_from_its_initial_contents_behind_its_clock_divider():
+    made = build_core(get_board("icebreaker"), lambda _: Lookup, clock_mhz=10)
+    assert (made.clock_mhz, made.baud, made.divisor, made.prescale) == (10, 1_000_000, 10, 3)
+    assert_answers(made.netlist, made.divisor * made.prescale)
+
+
+def assert_answers(netlist, divisor):
+    with NetlistBoard(netlist, divisor) as chip, open_port(chip.port) as port:
         port.timeout = 30
         for address in (0, 1, 0x55, 0xAA, 255):
             port.write(bytes([address]))

@@ -6,6 +6,7 @@ from keelnet.text import line
 
 Result = dict[str, Any]
 _RESOURCES = {"luts": "LUTs", "multipliers": "multipliers", "block_rams": "block RAMs"}
+_BANKS = {"image_bytes": "bytes for weights and program", "work_bytes": "for maps and samples"}
 
 
 def table(titles: list[str], rows: list[list[str]]) -> None:
@@ -31,7 +32,7 @@ def design(report: Result) -> None:
     table(titles, [*rows, ["All", *_pace(report)]])
 
     agreement = report["agreement"]
-    print(f"{report['lanes']} lanes on the {report['board']}, estimated: {_usage(report, 'estimate')}.")
+    print(f"{_lanes(report)} on the {line(report['board'])}, estimated: {_usage(report, 'estimate')}.")
     print(
         f"Against PyTorch on {agreement['frames']:,} frames: {agreement['argmax']:.1%} of decisions agree, "
         f"and the outputs differ by {agreement['error']:.1%}. "
@@ -42,7 +43,8 @@ def design(report: Result) -> None:
             f"The front end is on the chip, and adds {report['frontend_cycles']:,} cycles to the last sample."
         )
     elif report["frontend"]:
-        print("The front end does not fit beside this engine, so the host computes the features.")
+        print("The front end would not fit or keep up beside this engine, so the host computes the features.")
+    _real_time(report)
 
 
 def verification(checked: Result) -> None:
@@ -57,19 +59,27 @@ def verification(checked: Result) -> None:
 
 
 def build(report: Result) -> None:
-    print(f"{report['bitstream']}: {report['lanes']} lanes, {_usage(report, 'resources')}.")
+    print(f"{report['bitstream']}: {_lanes(report)}, {_usage(report, 'resources')}.")
     print(
         f"It runs at {report['clock_mhz']:.1f} MHz and meets timing up to {report['fmax_mhz']:.1f} MHz: "
         f"{report['cycles']:,} cycles, {report['latency_us']:.1f} µs a frame."
     )
     if report["samples_to_decision_us"]:
         print(f"From the last sample to the decision: {report['samples_to_decision_us']:.1f} µs.")
+    _real_time(report)
+
+
+def _real_time(report: Result) -> None:
+    if least := report["least_mhz"]:
+        rate, clock = report["frontend"]["sample_rate"], report.get("clock_mhz") or report["planned_mhz"]
+        verdict = "it keeps up" if clock >= least else "live audio will overrun it"
+        print(f"Real time at {rate:,} Hz needs {least:.3g} MHz, so at {clock:.4g} MHz {verdict}.")
 
 
 def boards(catalogue: Result) -> None:
     for name, board in catalogue.items():
         print(
-            f"{name:<10} {board['device']}: {', '.join(f'{board[k]:,} {n}' for k, n in _RESOURCES.items())}"
+            f"{name:<11} {board['device']}: {', '.join(f'{board[k]:,} {n}' for k, n in _RESOURCES.items())}"
         )
 
 
@@ -79,6 +89,10 @@ def findings(result: Result) -> None:
         print(f"{verdict:<7}{finding['name']:<16}{finding['said']}")
 
 
+def _lanes(report: Result) -> str:
+    return f"{report['lanes']} lane{'s' * (report['lanes'] > 1)}"
+
+
 def _pace(figures: Result) -> list[str]:
     if figures["sparsity"] is None:
         return ["", f"{figures['cycles']:,}", ""]
@@ -86,6 +100,5 @@ def _pace(figures: Result) -> list[str]:
 
 
 def _usage(report: Result, key: str) -> str:
-    return ", ".join(
-        f"{report[key][kind]:,} of {report['capacity'][kind]:,} {name}" for kind, name in _RESOURCES.items()
-    )
+    used, names = report["estimate"] | report[key], _RESOURCES | _BANKS
+    return ", ".join(f"{used[kind]:,} of {most:,} {names[kind]}" for kind, most in report["capacity"].items())

@@ -9,6 +9,7 @@ import keelnet
 from keelnet import KeelnetError
 from keelnet.cli import display
 from keelnet.cli.common import Folder, Json, show
+from keelnet.text import line
 
 
 def compile(
@@ -16,9 +17,12 @@ def compile(
     checkpoint: Annotated[Path | None, Argument(help="Default: the shipped one.")] = None,
     model: Annotated[str | None, Option(metavar="FILE.py:NAME", help="The network for a state dict.")] = None,
     calibrate: Annotated[Path | None, Option(help="Frames [N, ...] as .npy, .npz or .pt.")] = None,
-    board: Annotated[str, Option(help="ulx3s (the 85F), ulx3s-45f, ulx3s-25f or ulx3s-12f.")] = "ulx3s",
+    board: Annotated[str, Option(help="One that `keelnet boards` lists, or your own .toml file.")] = "ulx3s",
     lanes: Annotated[
         str | None, Option(help="A power of two, min or max. Default: 32, or what fits.")
+    ] = None,
+    clock: Annotated[
+        float | None, Option(metavar="MHZ", help="The most to run at, and to keep up at.")
     ] = None,
     features: Annotated[str | None, Option(help="The front end that a model of your own takes.")] = None,
     rate: Annotated[int | None, Option(help="The sample rate for --features, in Hz.")] = None,
@@ -41,6 +45,7 @@ def compile(
             "frontend": features and keelnet.Frontend.named(features, rate or 0),
             "labels": labels and [label.strip() for label in labels.split(",")],
             "average": average,
+            "clock_mhz": clock,
             "thresholds": thresholds and [float(x) if x.strip() else None for x in thresholds.split(",")],
         }
     except ValueError:
@@ -69,7 +74,7 @@ def sim(
 def build(
     folder: Folder,
     clock: Annotated[
-        float | None, Option(help="The most MHz to run at. Default: 150 with a front end, else 180.")
+        float | None, Option(help="The most MHz to run at. Default: the design's, or the board's usual.")
     ] = None,
     seed: Annotated[int, Option(help="The placer's seed.")] = 1,
     as_json: Json = False,
@@ -88,15 +93,15 @@ def flash(
     as_json: Json = False,
 ) -> None:
     """Load DESIGN/top.bit into the board."""
-    from keelnet.boards.catalog import get_board
     from keelnet.boards.flash import flash
     from keelnet.folder import BITSTREAM, read
 
     contents = read(folder)
     if not contents.bitstream:
         raise KeelnetError(f"{folder} holds no bitstream of this design; run `keelnet build` first.")
-    flash(get_board(contents.board), folder / BITSTREAM, permanent)
-    show({"board": contents.board}, as_json, lambda _: print(f"The {contents.board} holds the design."))
+    flash(contents.board, folder / BITSTREAM, permanent)
+    name = contents.board.name
+    show({"board": name}, as_json, lambda _: print(f"The {line(name)} holds the design."))
 
 
 def boards(as_json: Json = False) -> None:
@@ -112,7 +117,7 @@ def boards(as_json: Json = False) -> None:
 
 
 def doctor(
-    port: Annotated[str | None, Option(help="The board's serial device. Default: the only ULX3S.")] = None,
+    port: Annotated[str | None, Option(help="The board's serial device. Default: the only one.")] = None,
     as_json: Json = False,
 ) -> None:
     """Check the tools, the serial port and the board."""

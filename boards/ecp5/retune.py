@@ -7,8 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from keelnet.boards.clock import Clock
-from keelnet.boards.top import DIVISOR_CELLS, PLL_CELL
+from keelnet.boards.ecp5.clock import DIVISOR_CELLS, PLL_CELL, Clock
 
 
 def retune_netlist(netlist: str, clock: Clock) -> str:

@@ -1,0 +1,70 @@
+"""From a netlist to a routed design: nextpnr packs, `place` places, nextpnr routes."""
+
+import json
+import logging
+from pathlib import Path
+
+from keelnet.boards.catalog import Board
+from keelnet.boards.ecp5.clock import DIVISOR_CELLS
+from keelnet.boards.nextpnr import LOG, nextpnr, persist, run_key
+from keelnet.boards.top import pins
+from keelnet.files import cached
+
+# A missed clock is no failure here: the caller slows the clock to what was reached.
+_OPTIONS = ("--no-pack", "--timing-allow-fail", "--textcfg", "top.config", "--sdf", "delays.sdf")
+
+log = logging.getLogger("keelnet")
+
+
+def constraints(board: Board) -> str:
+    """The board's pins as an LPF file. nextpnr derives the core's clock from the PLL's dividers."""
+    lines = [f'FREQUENCY PORT "clk" {board.oscillator_mhz:g} MHZ;']
+    for port, ball in pins(board).items():
+        # A UART line idles high, also when nothing drives it, and a microphone lets go of its line.
+        pull = "UP" if port == "rx" else "DOWN" if port.startswith("i2s") else "NONE"
+        lines.append(f'LOCATE COMP "{port}" SITE "{ball}";')
+        lines.append(f'IOBUF PORT "{port}" IO_TYPE=LVCMOS33 DRIVE=4 PULLMODE={pull};')
+    return "\n".join(lines) + "\n"
+
+
+def route(board: Board, netlist: Path, mhz: float, luts: int, seed: int) -> Path:
+    """The folder with top.config, Project Trellis's text at the netlist's clock, and with sites.json."""
+    located = constraints(board)
+
+    def make(folder: Path) -> None:
+        (folder / "top.lpf").write_text(located)
+        output, packed, placed = (folder / name for name in (LOG, "packed.json", "placed.json"))
+        nextpnr(board, netlist, "--lpf", "top.lpf", "--pack-only", "--write", packed.name, log=output)
+
+        def attempt(seed: int, timeout: float) -> None:
+            log.info("Placing %d LUTs, seed %d", luts, seed)
+            (folder / "sites.json").write_text(json.dumps(_place(board, packed, placed, mhz, seed)))
+            log.info("Routing with nextpnr")
+            nextpnr(board, placed, *_OPTIONS, "--seed", str(seed), log=output, timeout=timeout)
+
+        persist(attempt, seed, luts, output)
+        packed.unlink()
+        placed.unlink()
+
+    placer = [file.read_bytes() for file in sorted(Path(__file__).with_name("place").glob("*.py"))]
+    return cached("routes", run_key(board, netlist, located, _OPTIONS, seed, placer), make)
+
+
+def _place(board: Board, packed: Path, placed: Path, mhz: float, seed: int) -> dict[str, str]:
+    """Write `packed` with every cell bound to a site, which nextpnr then checks.
+
+    Gives the sites of the divisor's LUTs and of the blocks.
+    """
+    from keelnet.boards.ecp5.place.placer import place  # SciPy is slow to import.
+
+    design = json.loads(packed.read_bytes())
+    top = design["modules"]["top"]
+    sites = place(top, board.device, 1000 / mhz, seed)
+    # Reading a netlist, nextpnr drops ports with no bits, and it ties off only the ports that it knows.
+    for cell in top["cells"].values():
+        cell["connections"] = {port: bits or ["x"] for port, bits in cell["connections"].items()}
+    # It also forgets the clock that it derived from the PLL, and would prefer the old seed to a new one.
+    top["settings"]["target_freq"] = f"{mhz * 1e6:f}"
+    del top["settings"]["seed"]
+    placed.write_text(json.dumps(design))
+    return {name: site for name, site in sites.items() if name in DIVISOR_CELLS or "SLICE" not in site}

@@ -1,0 +1,79 @@
+"""The steps of `boards.build` on an iCE40 UltraPlus. The image is in the flash, not in the netlist."""
+
+import logging
+from pathlib import Path
+
+from amaranth import Module, Signal
+
+from keelnet import yowasp
+from keelnet.boards import top
+from keelnet.boards.catalog import Board
+from keelnet.boards.ice40.blocks import Ice40
+from keelnet.boards.ice40.clock import PLL_PIN, Clock, clocks, pll
+from keelnet.boards.nextpnr import LOG, nextpnr, persist, resources_of, run_key
+from keelnet.boards.synthesis import key, netlist_of
+from keelnet.files import cached
+from keelnet.hw.serial.loader import flash_contents
+
+__all__ = ["RETUNES", "TOOLS", "clocks", "pack", "route", "synthesise"]
+
+TOOLS = ("nextpnr-ice40", "icepack")
+RETUNES = False
+_CROWDED = (
+    4  # Times longer for each cell than on an ECP5: nextpnr places too, and on a chip that is nearly full.
+)
+
+
+class Top(top.Top):
+    def __init__(self, board: Board, core: top.Core, clock: Clock) -> None:
+        self.clock, self._on_pad = clock, board.pins["clk"] == PLL_PIN.get(board.package)
+        super().__init__(board, core(clock.divisor))
+
+    def add_clock(self, m: Module, clock: Signal) -> None:
+        m.submodules.clock = pll(self.clock, self.clk, self._on_pad, clock)
+
+
+def synthesise(board: Board, core: top.Core, clock: Clock) -> tuple[Path, dict[str, int]]:
+    netlist = netlist_of(Top(board, core, clock), Ice40(), "synth_ice40 -device u")
+    return netlist, resources_of(board, netlist, constraints(board))
+
+
+def constraints(board: Board) -> str:
+    """The board's pins as a PCF file. Inputs are pulled up, as the chip cannot pull down."""
+    inputs = ("rx", "flash_in", "i2s_clock", "i2s_select", "i2s_data")
+    lines = [
+        f"set_io -nowarn -pullup {'yes' if port in inputs else 'no'} {port} {pin}"
+        for port, pin in top.pins(board).items()
+    ]
+    return "\n".join([*lines, f"set_frequency clk {board.oscillator_mhz:g}\n"])
+
+
+def route(board: Board, netlist: Path, mhz: float, luts: int, seed: int) -> Path:
+    """The folder with top.asc."""
+    located = constraints(board)
+    options = ("--pcf", "top.pcf", "--freq", f"{mhz:f}", "--timing-allow-fail", "--asc", "top.asc")
+
+    def make(folder: Path) -> None:
+        def attempt(seed: int, timeout: float) -> None:
+            logging.getLogger("keelnet").info(
+                "Placing and routing %d cells with nextpnr, seed %d", luts, seed
+            )
+            nextpnr(board, netlist, *options, "--seed", str(seed), log=folder / LOG, timeout=timeout)
+
+        (folder / "top.pcf").write_text(located)
+        persist(attempt, seed, _CROWDED * luts, folder / LOG)
+
+    return cached("routes", run_key(board, netlist, located, options, seed), make)
+
+
+def pack(routed: Path, target: Clock, clock: Clock, image: bytes | None) -> Path:
+    """All that the flash must hold: the configuration, and after it the image."""
+
+    def make(folder: Path) -> None:
+        text, bitstream = folder / "top.asc", folder / "top.bit"
+        text.write_bytes((routed / text.name).read_bytes())
+        yowasp.run("icepack", text.name, bitstream.name, log=folder / "icepack.log")
+        text.unlink()
+        bitstream.write_bytes(flash_contents(image or b"", bitstream.read_bytes()))
+
+    return cached("bitstreams", key(routed.name, image, yowasp.tool_version("icepack")), make) / "top.bit"
