@@ -13,6 +13,9 @@ PARTS = {
     "calls": "every command and Python call, on a small and a large input",
     "estimates": "the estimate of resources against synthesis",
     "recordings": "the RTL and the virtual board on real audio, from KEELNET_DATA",
+    "boards": "the shipped network's build and netlist on every board",
+    "realtime": "live audio at 52,734 Hz on the smallest chips, from KEELNET_DATA",
+    "asic": "energy on sky130 at three sparsities, from KEELNET_DATA",
 }
 
 
