@@ -18,8 +18,6 @@ from keelnet.hw.config import Config
 from keelnet.hw.device import Device
 from keelnet.model.errors import KeelnetError
 
-DEFAULT_MHZ = Board.usual_mhz
-
 log = logging.getLogger("keelnet")
 
 

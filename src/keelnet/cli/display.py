@@ -42,6 +42,8 @@ def design(report: Result) -> None:
         print(
             f"The front end is on the chip, and adds {report['frontend_cycles']:,} cycles to the last sample."
         )
+    elif report["frontend"] and "analysis" in report["frontend"]:
+        print("The chip cannot make these features, so the host computes them.")
     elif report["frontend"]:
         print("The front end would not fit or keep up beside this engine, so the host computes the features.")
     _real_time(report)

@@ -92,7 +92,6 @@ def train(
 
 def target(board: str = "ulx3s", lanes: str | None = None, latency: float | None = None) -> "Target":
     """A board as training sees it: through the compiler that will later be given the checkpoint."""
-    from keelnet.boards.build import DEFAULT_MHZ
     from keelnet.boards.catalog import get_board
     from keelnet.compiling import parse_lanes
     from keelnet.train.goal import Target
@@ -102,7 +101,8 @@ def target(board: str = "ulx3s", lanes: str | None = None, latency: float | None
     def cycles(model: Any, calibration: Any, frontend: Any) -> int:
         return keelnet.compile(model, calibration, board, lanes, frontend=frontend).report["cycles"]
 
-    return Target(get_board(board).name, DEFAULT_MHZ, cycles, latency)
+    chip = get_board(board)
+    return Target(chip.name, chip.usual_mhz, cycles, latency)
 
 
 def evaluate(
