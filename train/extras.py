@@ -11,5 +11,6 @@ def load(module: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise KeelnetError(
-            f"This needs the optional libraries ({error}); run: pip install 'keelnet[experiments]'"
+            f"This needs the optional libraries ({error}). Install keelnet with its extra, as in "
+            "`pip install '.[experiments]'`."
         ) from None
