@@ -16,6 +16,8 @@ from keelnet.boards.nextpnr import Routed
 from keelnet.boards.top import Core
 from keelnet.hw.config import Config
 from keelnet.hw.device import Device
+from keelnet.hw.i2s import BIT_CYCLES, SLOT_BITS
+from keelnet.hw.protocol import BAUD
 from keelnet.model.errors import KeelnetError
 
 log = logging.getLogger("keelnet")
@@ -57,7 +59,16 @@ def build(
 
     `before_pack` is always called, after routing; if it raises, no bitstream is made.
     """
-    return build_core(
+
+    def check(mhz: float) -> None:
+        if config.hearing and not hears(board, mhz, rate := config.hearing.frontend.sample_rate):
+            raise KeelnetError(
+                f"At {mhz:g} MHz the chip would misread I2S audio of {rate:,} Hz. Give a faster clock, or "
+                "compile with this one, which leaves the front end to the host."
+            )
+
+    check(choose_clock(board, clock_mhz).mhz)
+    made = build_core(
         board,
         lambda baud: partial(Device, config, image, baud=baud),
         clock_mhz=clock_mhz,
@@ -65,6 +76,14 @@ def build(
         before_pack=before_pack,
         image=image,
     )
+    check(made.clock_mhz)
+    return made
+
+
+def hears(board: Board, mhz: float, rate: int) -> bool:
+    """False where a slow clock would miss bits of an I2S source with the longest slots, and not notice."""
+    clock = choose_clock(board, mhz)
+    return clock.baud == BAUD or clock.mhz * 1e6 >= BIT_CYCLES * 2 * SLOT_BITS * rate
 
 
 def build_core(

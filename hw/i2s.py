@@ -14,6 +14,8 @@ from keelnet.model.tables import SAMPLE_BITS
 
 TOLERANCE_BITS = 7  # A sample's period may be off by one part in 2 to this power, and by two clocks.
 SLOT_BITS = 32  # Of each channel, in the clocks that we make.
+# Of ours, for each of its bits: the standard lets the bit clock be high, or low, for only 35% of the time.
+BIT_CYCLES = 2.9
 _FRACTION = 22
 
 
@@ -25,7 +27,7 @@ def _pace(rate: int, divisor: Any, baud: int) -> tuple[int, Any]:
 class I2sReceiver(wiring.Component):
     """The left channel of Philips I2S: its first 24 bits, with zeros for those that a short slot lacks.
 
-    `clock` may run at a quarter of ours at most. Every sample is timed against `rate`.
+    A period of `clock` needs `BIT_CYCLES` of ours. Every sample is timed against `rate`.
     """
 
     def __init__(self, rate: int, divisor: Any, baud: int = BAUD) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from keelnet.boards.build import choose_clock
+from keelnet.boards.build import choose_clock, hears
 from keelnet.boards.catalog import BOARDS, Board, get_board
 from keelnet.compiler.checkpoints import load_calibration, load_model, read_tensors
 from keelnet.compiler.front import lower
@@ -106,14 +106,15 @@ def _choose(
     def in_time(sized: Sized) -> bool:
         return not frontend or least_mhz(sized.config, sized.program, frontend) <= mhz
 
+    heard = frontend if frontend and hears(chip, mhz, frontend.sample_rate) else None
     if isinstance(lanes, int):
-        return size(graph, chip, lanes, frontend)
+        return size(graph, chip, lanes, heard)
     if lanes == "max":
-        return fastest(graph, chip, frontend)
+        return fastest(graph, chip, heard)
     counts = LANE_COUNTS if lanes == "min" else [n for n in reversed(LANE_COUNTS) if n <= Config.lanes]
     options = []
-    for sized in filter(None, (size(graph, chip, n, frontend) for n in counts)):
-        if in_time(sized) and (sized.config.hearing or not frontend):
+    for sized in filter(None, (size(graph, chip, n, heard) for n in counts)):
+        if in_time(sized) and (sized.config.hearing or not heard):
             return sized  # A front end on the chip is worth some lanes.
         options.append(sized)
     # Then one that keeps up on the host's features, and failing that the fastest.

@@ -10,6 +10,7 @@ from torch import nn
 
 import keelnet
 from bench import suite
+from keelnet.boards.build import build
 from tests import designs
 
 NET = """
@@ -113,6 +114,17 @@ def test_a_front_end_that_would_fall_behind_on_the_chip_is_left_to_the_host(comm
         "choose from 4 to 30 MHz"
         in command("compile", "-o", tmp_path / "d", "--board", "icebreaker", "--clock", 50).err
     )
+
+
+def test_no_front_end_goes_on_a_chip_whose_clock_would_miss_bits_of_i2s():
+    model, frames = suite.make("reference", 0.5)
+    frontend = keelnet.Frontend.named("spectrum", 52734)
+    slow, papers = (
+        keelnet.compile(model, frames, lanes=8, frontend=frontend, clock_mhz=mhz) for mhz in (9, 10)
+    )
+    assert papers.config.hearing and not slow.config.hearing
+    with pytest.raises(keelnet.KeelnetError, match="At 9 MHz the chip would misread I2S audio of 52,734 Hz"):
+        build(papers.contents.board, papers.config, papers.image, clock_mhz=9)
 
 
 def test_dead_maps_give_their_memory_to_later_ones():

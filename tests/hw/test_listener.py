@@ -15,6 +15,7 @@ import keelnet
 from keelnet.connection import Board
 from keelnet.host.link import Link
 from keelnet.hw.device import Device
+from keelnet.hw.i2s import BIT_CYCLES
 from keelnet.hw.protocol import Source
 from keelnet.model.decision import UNKNOWN
 from keelnet.monitor import Monitor
@@ -43,6 +44,12 @@ def test_with_no_host_the_pins_give_the_golden_decisions(power_up, slot, error):
     assert UNKNOWN in wanted and len(set(wanted)) > 2
     assert play(line, samples, RATE * (1 + error), slot=slot) == wanted
     assert line.board.leds & READY
+
+
+def test_the_fastest_bit_clock_allowed_is_read_right(power_up):
+    rate = int(24e6 / BIT_CYCLES / 64)
+    design, samples = small(frontend=dataclasses.replace(FRONTEND, sample_rate=rate), average=1), audio(12)
+    assert play(power_up(design), samples, rate) == decisions(design, samples)
 
 
 def test_a_threshold_is_reached_exactly_at_its_value(power_up):
