@@ -1,16 +1,20 @@
 """The cocotb bench that holds the engine to the golden model. `sim.expected` starts it."""
 
-import itertools
 import os
 import random
+import sys
 import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cocotb
 import numpy as np
 from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, FallingEdge, Timer, with_timeout
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import ClockCycles, FallingEdge, First, Timer, with_timeout
 
 from keelnet.hw.layout import Layout
 from keelnet.hw.ports import Logit
@@ -32,12 +36,13 @@ async def engine_equals_golden_model(dut: Any) -> None:
     for number, frame in enumerate(expected.frames):
         await with_timeout(_send(dut, frame), limit, "ns")
         waveform = Waveform(issue=layout.issue, write=layout.write, decided=1, logit=Logit, logit_valid=1)
-        recording = cocotb.start_soon(_record(dut, waveform))
+        look = partial(_look, dut, waveform, get_sim_time("ns"))
         try:
-            await _watch(dut, expected, number)
+            await _watch(dut, expected, number, look)
+            recording = cocotb.start_soon(_record(dut, look))
             await with_timeout(_receive(dut, expected, number), limit, "ns")
         except AssertionError:
-            await ClockCycles(dut.clk, AFTER, FallingEdge)
+            await _record(dut, look, AFTER)
             waveform.write(Path("mismatch.vcd"))
             raise
         recording.cancel()
@@ -48,12 +53,18 @@ async def engine_equals_golden_model(dut: Any) -> None:
         await with_timeout(_receive(dut, expected, number), limit, "ns")
 
 
-async def _record(dut: Any, waveform: Waveform) -> None:
+def _look(dut: Any, waveform: Waveform, stored_ns: float) -> int:
+    """Note the ports in `waveform`. Gives the cycle, of which the first is the one at `stored_ns`."""
+    cycle = 1 + round((get_sim_time("ns") - stored_ns) / PERIOD)
     ports = dut.issue, dut.write, dut.decided, dut.logits__payload, dut.logits__valid
-    edge = FallingEdge(dut.clk)
-    for cycle in itertools.count(2):
-        await edge
-        waveform.add(cycle, *(int(port.value) for port in ports))
+    waveform.add(cycle, *(int(port.value) for port in ports))
+    return cycle
+
+
+async def _record(dut: Any, look: Callable[[], int], cycles: int = sys.maxsize) -> None:
+    for _ in range(cycles):
+        await FallingEdge(dut.clk)
+        look()
 
 
 async def _strobe(dut: Any, signal: Any) -> None:
@@ -84,13 +95,17 @@ async def _send(dut: Any, frames: np.ndarray) -> None:
     for word in frames.reshape(-1, len(dut.frame__payload) // 8):
         dut.frame__payload.value = int.from_bytes(word.tobytes(), "little")
         while not dut.frame__ready.value:
+            await dut.frame__ready.rising_edge
             await FallingEdge(dut.clk)
         await FallingEdge(dut.clk)
     dut.frame__valid.value = 0
 
 
-async def _watch(dut: Any, expected: Expected, frame: int) -> None:
-    """Every write to the maps, and the decision, must come on its very cycle."""
+async def _watch(dut: Any, expected: Expected, frame: int, look: Callable[[], int]) -> None:
+    """Every write to the maps, and the decision, must come on its very cycle.
+
+    A serial engine's ports are still for most of a round, so there it looks only on a change or when due.
+    """
     config = expected.engine
     fields = Layout(config).write
     (banks, word, data), edge = (
@@ -104,8 +119,13 @@ async def _watch(dut: Any, expected: Expected, frame: int) -> None:
         due.setdefault(cycle, {})[address] = layer, position, value
 
     await edge  # The frame's own last word is on the bus now.
-    for cycle in range(3, int(expected.cycles) + 1):
+    cycle, mask, stops = look(), 0, sorted({*due, int(expected.cycles)})
+    while cycle < expected.cycles:
+        if config.serial and not mask:
+            quiet = Timer((stops[bisect_right(stops, cycle)] - cycle) * PERIOD - PERIOD // 2, "ns")
+            await First(dut.write.value_change, dut.decided.value_change, quiet)
         await edge
+        cycle = look()
         bus = int(dut.write.value)
         mask, base = bus >> banks & (1 << config.width) - 1, (bus & (1 << data) - 1) >> word
         if mask or cycle in due:
@@ -131,6 +151,9 @@ async def _watch(dut: Any, expected: Expected, frame: int) -> None:
 async def _receive(dut: Any, expected: Expected, frame: int) -> None:
     """Take the logits, not always at once."""
     wanted = expected.logits[frame].tolist()
+    if not dut.logits__valid.value:
+        await dut.logits__valid.rising_edge
+        await FallingEdge(dut.clk)
     for position, value in enumerate(wanted):
         while not (dut.logits__valid.value and random.random() < 0.7):
             await FallingEdge(dut.clk)

@@ -71,13 +71,6 @@ def test_a_gap_of_two_bytes_is_taken_whole():
     assert_exact(network, ROOMY, golden.probe_frames(network))
 
 
-def test_every_layer_passes_the_cocotb_bench():
-    torch.manual_seed(0)
-    layers = nn.Conv2d(2, 3, 3, padding=1), nn.MaxPool2d(2), nn.ELU(), nn.Flatten(), nn.Linear(48, 5)
-    design = keelnet.compile(nn.Sequential(*layers), torch.randn(64, 2, 8, 8), "icebreaker")
-    assert design.config.serial and design.verify()["values"] == 2 * (48 + 5)
-
-
 def test_samples_of_any_level_give_the_golden_logits(design, power_up):
     board, frontend = Board(Link(power_up(design)), design), design.frontend
     assert design.config.serial and board.hears and not board.uploaded

@@ -1,5 +1,6 @@
 """The cocotb bench passes a sound engine, and names the place where a broken one goes wrong."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from keelnet.compiler.pack import pack
 from keelnet.compiler.schedule import schedule
 from keelnet.hw import pool
 from keelnet.hw.config import Config
-from keelnet.hw.engine import Engine
+from keelnet.hw.listener import make_engine
 from keelnet.model import golden
 from keelnet.model.errors import KeelnetError
 from keelnet.model.graph import Axis
@@ -20,10 +21,11 @@ from tests.layers import graph, layer, plain
 CONFIG = Config(
     4, maps=256, steps=128, banks=64, taps=64, instructions=64, rounds=64, beats=256, channels=64, tables=512
 )
+SERIAL = replace(CONFIG, lanes=1, serial=True)
 
 
-@pytest.fixture(scope="module")
-def expected():
+@pytest.fixture(scope="module", params=[CONFIG, SERIAL], ids=["pipelined", "serial"])
+def expected(request):
     rng = np.random.default_rng(1)
     same, pooled = Axis(size=6, kernel=3, pad=1), Axis(size=3, step=2, kernel=3, pad=1, pool=2)
     layers = [
@@ -32,8 +34,9 @@ def expected():
         layer(rng, "head", [2], plain(18, 1, 1), 3),
     ]
     network = graph((1, 6, 6), layers)
-    program = schedule(network, CONFIG)
-    return expect(network, CONFIG, program, pack(program, CONFIG, 0), golden.probe_frames(network))
+    config = request.param
+    program = schedule(network, config)
+    return expect(network, config, program, pack(program, config, 0), golden.probe_frames(network))
 
 
 def test_a_sound_engine_passes_with_every_value_of_every_layer_checked(expected):
@@ -44,7 +47,7 @@ def test_a_sound_engine_passes_with_every_value_of_every_layer_checked(expected)
 def test_an_engine_that_pools_the_least_is_caught_in_the_first_layer_that_pools(expected, monkeypatch):
     def engine_that_pools_the_least(config):
         monkeypatch.setattr(pool, "greater", lambda a, b: a < b)
-        return Engine(config)
+        return make_engine(config)
 
     with pytest.raises(
         KeelnetError, match=r"Layer 'pooled', channel \d, row 0, column 0, on cycle \d+ of frame 0"
@@ -72,9 +75,9 @@ def test_a_mismatch_leaves_a_waveform_with_the_rtls_value_on_that_cycle(expected
     now, state = 0, {}
     for token in tokens:
         now = token.data if token.kind is TokenKind.CHANGE_TIME else now
-        if token.kind is TokenKind.CHANGE_VECTOR and now <= cycle:
+        if token.kind in (TokenKind.CHANGE_VECTOR, TokenKind.CHANGE_SCALAR) and now <= cycle:
             state[names[token.data.id_code]] = token.data.value
-    assert now > cycle and state["banks"] >> address % 4 & 1
+    assert now > cycle and int(state["banks"]) >> address % expected.engine.width & 1
     assert state["data0"] == int(expected.values[0, 40]) % 256
 
 
