@@ -1,17 +1,26 @@
 """The clocks that a chip can make and the UART can divide."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TypeVar
 
 from keelnet.hw.protocol import BAUDS
 from keelnet.hw.uart import MIN_DIVISOR
 
 BAUD_TOLERANCE = 0.005
-SLOWEST_MHZ = BAUDS[-1] * MIN_DIVISOR / 1e6
 
 
+@dataclass(frozen=True)
 class Clock:
-    """A family's subclass holds the settings of its PLL."""
+    """A PLL's loop. A family's subclass adds the dividers after it."""
+
+    oscillator_mhz: float
+    input_divider: int
+    loop_divider: int
+
+    @property
+    def vco_mhz(self) -> float:
+        return self.oscillator_mhz / self.input_divider * self.loop_divider
 
     @property
     def mhz(self) -> float:

@@ -3,7 +3,6 @@
 Where the integers are held as doubles, none passes 2^53.
 """
 
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,7 +76,7 @@ def real_fft(rows: NDArray[np.float64]) -> Complex:
     """
     half = rows.shape[1] // 2
     turns = tables.twiddles(2 * half)[:, None] / 2**tables.TWIDDLE_FRACTION
-    z = np.ascontiguousarray(rows).view(np.complex128).T[_bit_reversed(half)]
+    z = np.ascontiguousarray(rows).view(np.complex128).T[tables.bit_reversed(half)]
     for stage in range(half.bit_length() - 1):
         a, b = z.reshape(-1, 2, 1 << stage, len(rows)).swapaxes(0, 1)
         upper = _butterfly(a, b, turns[:: half >> stage])
@@ -105,8 +104,3 @@ def _butterfly(a: Complex, b: Complex, turns: Complex) -> Complex:
     parts += 0.5
     np.floor(parts, out=parts)
     return result
-
-
-@cache
-def _bit_reversed(size: int) -> Ints:
-    return np.arange(size).reshape([2] * (size.bit_length() - 1)).T.ravel()

@@ -48,6 +48,11 @@ def twiddles(size: int) -> NDArray[np.complex128]:
 
 
 @cache
+def bit_reversed(size: int) -> Ints:
+    return np.arange(size).reshape([2] * (size.bit_length() - 1)).T.ravel()
+
+
+@cache
 def hann(size: int) -> Ints:
     cosine = _round(twiddles(size).real)
     return (1 << TWIDDLE_FRACTION) - np.concatenate([cosine, -cosine]) >> 1

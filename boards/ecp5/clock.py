@@ -26,14 +26,7 @@ DIVISOR_CELLS = tuple(f"divisor_{bit}" for bit in range((MAX_MHZ * 10**6 // BAUD
 class Clock(common.Clock):
     """The loop closes through CLKOP, at the phase detector's rate, and CLKOS divides the VCO freely."""
 
-    oscillator_mhz: float
-    input_divider: int
-    loop_divider: int
     output_divider: int
-
-    @property
-    def vco_mhz(self) -> float:
-        return self.oscillator_mhz / self.input_divider * self.loop_divider
 
     @property
     def mhz(self) -> float:

@@ -20,7 +20,6 @@ __all__ = ["RETUNES", "TOOLS", "clocks", "pack", "route", "synthesise"]
 
 TOOLS = ("nextpnr-ecp5", "ecppack")
 RETUNES = True
-_ANY_MHZ = 150  # The clock of the netlist from which the others are made.
 
 
 class Top(top.Top):
@@ -34,7 +33,7 @@ class Top(top.Top):
 
 
 def synthesise(board: Board, core: top.Core, clock: Clock) -> tuple[Path, dict[str, int]]:
-    usual = min(clocks(board.oscillator_mhz), key=lambda option: abs(option.mhz - _ANY_MHZ))
+    usual = min(clocks(board.oscillator_mhz), key=lambda option: abs(option.mhz - board.usual_mhz))
     netlist = netlist_of(Top(board, core, usual), Ecp5(), "synth_ecp5")
 
     def make(folder: Path) -> None:

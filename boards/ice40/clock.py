@@ -20,15 +20,8 @@ MAX_OUTPUT_MHZ = 60
 
 @dataclass(frozen=True)
 class Clock(common.Clock):
-    oscillator_mhz: float
-    input_divider: int
-    loop_divider: int
     output_shift: int
     logic_divider: int
-
-    @property
-    def vco_mhz(self) -> float:
-        return self.oscillator_mhz / self.input_divider * self.loop_divider
 
     @property
     def output_mhz(self) -> float:

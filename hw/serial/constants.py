@@ -24,9 +24,7 @@ def constants(frontend: Frontend, values: int = 0) -> dict[str, Ints]:
         "logs": np.concatenate([np.full_like(logs, NO_POWER), logs - (1 << tables.LOG_FRACTION)]),
         "curve": tables.curve(frontend.scale, frontend.floor),
         # Each sample's place in the FFT's input: pairs stay together, in the order of their reversed bits.
-        "places": np.add.outer(
-            2 * np.arange(size // 2).reshape([2] * (size.bit_length() - 2)).T.ravel(), (0, 1)
-        ).ravel(),
+        "places": np.add.outer(2 * tables.bit_reversed(size // 2), (0, 1)).ravel(),
         "cosines": turns.real,
         "sines": turns.imag,
     }
